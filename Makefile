@@ -1,0 +1,39 @@
+PYTHON ?= python3
+BIN := .venv/bin
+PIP := $(BIN)/python -m pip install --quiet --constraint constraints.txt
+PACKAGES := core model training export runtime server clients video cli
+
+.PHONY: serve dev test lint bench bundles
+
+serve: .venv/serving
+	$(BIN)/foreact serve $(ARGS)
+
+dev: .venv/developing
+
+test: .venv/developing
+	$(BIN)/pytest --numprocesses 2 --dist loadfile $(ARGS)
+
+lint: .venv/developing build/typed/foreact
+	$(BIN)/ruff check .
+	$(BIN)/ruff format --check .
+	MYPYPATH=build/typed $(BIN)/mypy $(PACKAGES:%=--package foreact.%)
+	PYTHONPATH=build/typed $(BIN)/lint-imports
+
+bench: .venv/developing
+	$(BIN)/python -m benchmarks.peers $(ARGS)
+
+$(BIN)/python:
+	$(PYTHON) -m venv .venv
+
+.venv/serving: pyproject.toml constraints.txt | $(BIN)/python
+	$(PIP) --editable .
+	touch $@
+
+.venv/developing: pyproject.toml constraints.txt | $(BIN)/python
+	$(PIP) --editable '.[train,video,dev]'
+	touch $@ .venv/serving
+
+# Static tools cannot follow an editable install's import hook, so they get the namespace as links.
+build/typed/foreact:
+	mkdir -p $@
+	for package in $(PACKAGES); do ln -s ../../../$$package $@/$$package; done

@@ -1,0 +1,1 @@
+"""The `foreact` command: argument parsing and printing only."""

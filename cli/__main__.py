@@ -1,0 +1,3 @@
+from foreact.cli.main import main
+
+main()

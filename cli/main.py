@@ -1,0 +1,45 @@
+"""The entry point. Commands import their work when they run, so that `--help` is instant."""
+
+import sys
+
+import typer
+
+from foreact.cli import data, evaluate, models, predict, retrain, serve, train
+from foreact.cli.terminal import say
+
+app = typer.Typer(
+    help="Online action anticipation: what will this person be doing in t seconds?",
+    no_args_is_help=True,
+    add_completion=False,
+    pretty_exceptions_enable=False,
+    rich_markup_mode=None,
+)
+for commands in (serve, predict, train, evaluate, data, models, retrain):
+    app.add_typer(commands.app)
+
+_EXTRAS = {
+    "train": {"torch", "onnx", "onnxscript", "safetensors", "scipy", "tensorboardX", "jinja2"}
+    | {"python_calamine"},
+    "video": {"av", "transformers"},
+}
+
+
+def main() -> None:
+    try:
+        app()
+    except ModuleNotFoundError as error:
+        extra = next((name for name, modules in _EXTRAS.items() if error.name in modules), None)
+        if extra is None:
+            raise
+        _fail(f"this needs the [{extra}] extra: in a checkout, run pip install '.[{extra}]'")
+    except Exception as error:
+        from foreact.core.errors import ForeactError
+
+        if not isinstance(error, ForeactError | OSError):
+            raise
+        _fail(str(error))
+
+
+def _fail(message: str) -> None:
+    say(f"error: {message}")
+    sys.exit(1)

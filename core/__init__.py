@@ -1,0 +1,1 @@
+"""The shared words as code: questions, predictions, steps, datasets and bundles."""

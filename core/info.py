@@ -1,0 +1,80 @@
+"""What a caller needs to know about a model."""
+
+from functools import cached_property
+from typing import Literal
+
+from pydantic import BaseModel, ConfigDict, Field
+
+from foreact.core.errors import InputError, quoted
+from foreact.core.question import Question, Timing
+from foreact.core.steps import Pooler
+
+END = "<end>"
+
+
+class Backbone(BaseModel):
+    """The image network that made a model's features, so that new video gets the same ones."""
+
+    model_config = ConfigDict(frozen=True)
+
+    name: str = Field(description="A name on the Hugging Face hub, or a folder.")
+    fps: float = Field(gt=0, description="Feature frames a second.")
+    fingerprint: str = Field(description="A hash of its weights and preprocessing.")
+
+
+class Signature(BaseModel):
+    """A model's inputs, outputs and time scales. Fixed before training begins."""
+
+    model_config = ConfigDict(frozen=True)
+
+    family: str
+    input: Literal["features", "labels"]
+    actions: tuple[str, ...] = Field(min_length=1, description="`<end>`, if learned, is last.")
+    feature_dim: int = Field(ge=1)
+    fps: float = Field(gt=0, description="The rate of the training recordings.")
+    step: float = Field(gt=0)
+    context: float = Field(gt=0)
+    max_horizon: float = Field(gt=0)
+    backbone: Backbone | None = None
+
+    @cached_property
+    def context_steps(self) -> int:
+        return round(self.context / self.step)
+
+    @cached_property
+    def index(self) -> dict[str, int]:
+        """Each action's position in `actions`."""
+        return {action: position for position, action in enumerate(self.actions)}
+
+    @property
+    def continuous(self) -> bool:
+        return END not in self.index
+
+    def pooler(self, timing: Timing) -> Pooler:
+        mean = self.input == "features"
+        return Pooler.start(fps=timing.fps, step=self.step, mean=mean, offset=timing.offset)
+
+    def check(self, question: Question) -> None:
+        """Refuse a question that this model cannot answer."""
+        if (furthest := max(question.horizons)) > self.max_horizon:
+            raise InputError(
+                f"horizon: expected at most this model's max_horizon of {self.max_horizon:g} s, "
+                f"got {furthest:g}"
+            )
+        # Ruling out `<end>` is harmless where it was never learned.
+        excluded = set(question.exclude) - ({END} if self.continuous else set())
+        if unknown := excluded - self.index.keys():
+            raise InputError(
+                f"exclude: expected actions of this model, got {quoted(min(unknown))}",
+                code="unknown_action",
+            )
+        if len(excluded) == len(self.actions):
+            raise InputError("exclude: expected at least one action to remain, got them all")
+
+
+class ModelInfo(Signature):
+    """A loaded model's entry in `GET /models`."""
+
+    name: str
+    version: str
+    device: str

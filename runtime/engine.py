@@ -1,0 +1,99 @@
+"""A bundle's three graphs, run on batches of streams. It knows no family."""
+
+from collections.abc import Iterator, Sequence
+from functools import lru_cache, partial
+
+import numpy as np
+
+from foreact.core.errors import InputError
+from foreact.core.manifest import Manifest
+from foreact.core.question import Question
+from foreact.core.steps import Floats, Rows, one_hot
+from foreact.runtime.backend import Backend
+from foreact.runtime.decode import Forecast, assemble
+from foreact.runtime.plan import Part, make_plan
+from foreact.runtime.state import Reader, State
+
+# Numbers in flight in one call: about a core's cache on the CPU, and enough to fill a GPU.
+BUDGET = {"cpu": 1 << 19, "cuda": 1 << 25}
+MAX_CHUNK = 128
+CACHED_QUESTIONS = 128
+CACHED_PARTS = 512
+
+
+class Engine:
+    def __init__(self, manifest: Manifest, backend: Backend) -> None:
+        self.manifest = manifest
+        self.backend = backend
+        self.empty = State.empty(manifest.rings)
+        """The state of a stream that has seen nothing."""
+        budget = BUDGET[backend.device]
+        self.steps_a_call = max(budget // manifest.footprint.step, 1)
+        """How many steps one call of `advance` should take, over all its streams."""
+        self.chunk = min(self.steps_a_call, MAX_CHUNK)
+        """How many of them from one stream."""
+        self.plan = lru_cache(CACHED_QUESTIONS)(partial(make_plan, manifest, budget=budget))
+        """The `Plan` for a question, or an `InputError` if the model cannot answer it."""
+        self._terms = lru_cache(CACHED_PARTS)(partial(_condition, backend))
+        self._for_advance = Reader(manifest.rings, "advance")
+        self._for_answer = Reader(manifest.rings, "answer")
+
+    def advance(self, states: Sequence[State], steps: Sequence[Rows]) -> list[list[Floats] | None]:
+        """Each stream's new state rows, or None if they are not finite. All bring as many steps."""
+        batch = np.array([one_hot(rows, self.manifest.feature_dim) for rows in steps])
+        outputs = self.backend.run("advance", [batch, *self._for_advance(states)])
+        return [
+            [output[stream] for output in outputs] if finite else None
+            for stream, finite in enumerate(_finite(outputs))
+        ]
+
+    def answer(self, states: Sequence[State], part: Part) -> list[Forecast | None]:
+        """Each stream's answer to one part of a question, or None if it is not finite."""
+        outputs = self.backend.run("answer", [*self._for_answer(states), *self._terms(part)])
+        current, at, begins, start = outputs
+        at = at.reshape(len(states), -1, at.shape[-1])
+        return [
+            Forecast(current[stream], at[stream], begins[stream], start[stream]) if finite else None
+            for stream, finite in enumerate(_finite(outputs))
+        ]
+
+    def sweep(self, steps: Rows, question: Question) -> Iterator[Forecast]:
+        """The forecast after every one of a recording's steps, as a live stream would get it."""
+        plan, state = self.plan(question), self.empty
+        for begin in range(0, len(steps), self.chunk):
+            [rows] = self.advance([state], [steps[begin : begin + self.chunk]])
+            if rows is None:
+                raise not_finite()
+            states = [
+                state := state.extended([ring[step : step + 1] for ring in rows])
+                for step in range(len(rows[0]))
+            ]
+            by_part = [self._answer_all(states, part) for part in plan.parts]
+            yield from (assemble(plan, parts) for parts in zip(*by_part, strict=True))
+
+    def _answer_all(self, states: Sequence[State], part: Part) -> Iterator[Forecast]:
+        for begin in range(0, len(states), part.streams):
+            for forecast in self.answer(states[begin : begin + part.streams], part):
+                if forecast is None:
+                    raise not_finite()
+                yield forecast
+
+
+def not_finite() -> InputError:
+    return InputError(
+        "these frames overflow the model; are they on the scale of its training data?",
+        code="not_finite",
+    )
+
+
+def _condition(backend: Backend, part: Part) -> Sequence[Floats]:
+    horizons, times = np.array([part.horizons], np.float32), np.array([part.times], np.float32)
+    return backend.run("condition", [horizons, times])
+
+
+def _finite(outputs: Sequence[Floats]) -> list[bool]:
+    """For each stream of a batch, whether all its numbers are finite."""
+    streams = len(outputs[0])
+    flat = np.concatenate([output.reshape(streams, -1) for output in outputs], axis=1)
+    finite: list[bool] = np.isfinite(flat).all(1).tolist()
+    return finite

@@ -1,0 +1,78 @@
+"""A loaded bundle, as a program uses it in process."""
+
+from collections.abc import Sequence
+from pathlib import Path
+from typing import Unpack
+
+from numpy.typing import ArrayLike
+
+from foreact.core.errors import parse
+from foreact.core.frames import Segments, observe_window
+from foreact.core.info import ModelInfo
+from foreact.core.manifest import Manifest
+from foreact.core.prediction import Prediction
+from foreact.core.question import Question, QuestionFields
+from foreact.runtime.backend import BackendName, Device, open_backend
+from foreact.runtime.engine import Engine
+from foreact.runtime.job import Job
+from foreact.runtime.stream import Stream
+
+EMBEDDED = {
+    name: Path(__file__).parent / "bundles" / name
+    for name in ("breakfast-tos", "breakfast-anticipatr")
+}
+"""The bundles that ship with foreact. The first is the default."""
+
+
+class Model:
+    def __init__(self, engine: Engine) -> None:
+        self.engine = engine
+        self.manifest = engine.manifest
+        self.info = ModelInfo.model_validate(
+            {**dict(engine.manifest), "device": engine.backend.device}
+        )
+
+    def anticipate(
+        self,
+        features: ArrayLike | None = None,
+        *,
+        labels: Sequence[str] | None = None,
+        segments: Segments | None = None,
+        fps: float | None = None,
+        offset: int = 0,
+        **question: Unpack[QuestionFields],
+    ) -> Prediction:
+        """Answer one question about one window of frames."""
+        plan = self.engine.plan(parse(Question, question))
+        observation = observe_window(
+            self.info, features=features, labels=labels, segments=segments, fps=fps, offset=offset
+        )
+        prediction = Job(self.engine, self.engine.empty, observation, plan).finish()
+        assert prediction is not None
+        return prediction
+
+    def stream(self, *, fps: float, offset: int = 0, **question: Unpack[QuestionFields]) -> Stream:
+        """Open a stream with a standing question."""
+        return Stream(self.engine, fps=fps, offset=offset, question=parse(Question, question))
+
+
+def load(
+    path: str | Path,
+    *,
+    backend: BackendName = "onnx",
+    device: Device = "auto",
+    threads: int = 1,
+    name: str | None = None,
+) -> Model:
+    """Verify and load the bundle at `path`, or the embedded one so named. `name` renames it."""
+    bundle = locate(path)
+    manifest = Manifest.read(bundle)
+    manifest.verify(bundle)
+    if name is not None:
+        manifest = manifest.model_copy(update={"name": name})
+    return Model(Engine(manifest, open_backend(bundle, backend, device, threads)))
+
+
+def locate(path: str | Path) -> Path:
+    """The folder that `path` means: itself if it exists, else the embedded bundle of that name."""
+    return Path(path) if Path(path).exists() else EMBEDDED.get(str(path), Path(path))

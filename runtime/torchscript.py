@@ -1,0 +1,34 @@
+"""The TorchScript back end. Its file is a program: load only bundles that you trust."""
+
+import warnings
+from collections.abc import Sequence
+from pathlib import Path
+
+import torch
+
+from foreact.core.errors import BundleError, SetupError
+from foreact.core.manifest import TORCHSCRIPT
+from foreact.core.steps import Floats
+
+
+class TorchScriptBackend:
+    def __init__(self, bundle: Path, device: str, threads: int) -> None:
+        cuda = device != "cpu" and torch.cuda.is_available()
+        if device == "cuda" and not cuda:
+            raise SetupError(
+                "CUDA was asked for, but torch finds no GPU. Check the driver with `nvidia-smi` "
+                "and install a CUDA build of torch, or use --device cpu"
+            )
+        self.device = "cuda" if cuda else "cpu"
+        torch.set_num_threads(threads)
+        try:
+            with warnings.catch_warnings(action="ignore"):  # TorchScript is deprecated.
+                self._module = torch.jit.load(bundle / TORCHSCRIPT, map_location=self.device)
+        except (RuntimeError, ValueError) as error:
+            raise BundleError(f"torch cannot load {bundle / TORCHSCRIPT}: {error}") from None
+
+    def run(self, graph: str, inputs: Sequence[Floats]) -> Sequence[Floats]:
+        # The optimiser would compile again for each new shape, in the middle of a request.
+        with torch.inference_mode(), torch.jit.optimized_execution(False):
+            tensors = [torch.tensor(array, device=self.device) for array in inputs]
+            return [output.cpu().numpy() for output in getattr(self._module, graph)(*tensors)]
