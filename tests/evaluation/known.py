@@ -1,0 +1,57 @@
+"""Models and recordings whose scores can be worked out by hand."""
+
+import numpy as np
+
+from foreact.core.dataset import UNLABELLED, Recording
+from foreact.core.info import END
+from foreact.core.manifest import Footprint, Manifest, Provenance, Ring
+from foreact.core.readers.labels import runs
+from foreact.runtime import Model
+from foreact.runtime.engine import Engine
+
+
+class Echo:
+    """A back end that expects the last step's action for ever, and the next in line to begin."""
+
+    device = "cpu"
+
+    def __init__(self, sure):
+        self.sure = sure
+
+    def run(self, graph, inputs):
+        if graph != "answer":
+            return inputs
+        last, horizons, times = inputs
+        now = np.pad(last[:, 0], [(0, 0), (0, 1)])
+        streams, actions = now.shape
+        at = now * self.sure + (1 - now) * (1 - self.sure) / (actions - 2)
+        at = np.tile(at[:, None, None], (1, *times.shape[1:], 1))
+        begins = np.tile(np.roll(now, 1, axis=1)[:, None] * self.sure, (1, horizons.shape[1], 1))
+        start = np.tile(horizons[..., None] / 2, (streams, 1, actions))
+        return [now, at, begins, start]
+
+
+def echo(actions, *, sure=0.8, trained_on=(), **signature):
+    fields = {"input": "labels", "step": 1, "context": 4000, "max_horizon": 4000, **signature}
+    manifest = Manifest(
+        name="echo",
+        version="1",
+        family="echo",
+        actions=(*actions, END),
+        feature_dim=len(actions),
+        fps=1,
+        rings=(Ring(name="last", width=len(actions), answer_rows=1),),
+        footprint=Footprint(step=1, horizon=1, time=1),
+        balance=(1.0,) * (len(actions) + 1),
+        files={},
+        training=Provenance(trained_on=tuple(each.fingerprint for each in trained_on)),
+        **fields,
+    )
+    return Model(Engine(manifest, Echo(sure)))
+
+
+def spelled(text, actions="abc", *, name="one", fps=1.0, **fields):
+    """A recording with a letter for each frame's action, or `?` where it is unlabelled."""
+    labels = np.array([UNLABELLED if a == "?" else actions.index(a) for a in text], np.int32)
+    fields = {"segments": runs(labels), **fields}
+    return Recording(name=name, subject=name, fps=fps, labels=labels, **fields)
