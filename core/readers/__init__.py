@@ -1,18 +1,41 @@
 """Users' files in, a `Dataset` or a model's frames out. A module a format."""
 
+from dataclasses import replace
 from pathlib import Path
+from typing import Protocol
 
 from foreact.core.dataset import Dataset
 from foreact.core.errors import DataError, parse
 from foreact.core.question import Timing
-from foreact.core.readers import mstcn
+from foreact.core.readers import egotopo, epic, mstcn, plain, recorded
+from foreact.core.readers.extracted import read_backbone
 from foreact.core.readers.features import Layout, find_folder
 from foreact.core.readers.labels import read_labels
 from foreact.core.readers.observed import read_frames
 from foreact.core.readers.options import Options
-from foreact.core.readers.splits import subject_hash
+from foreact.core.readers.splits import HELD_OUT, subject_hash
 
-__all__ = ["Layout", "list_splits", "read_dataset", "read_frames", "read_labels", "subject_hash"]
+__all__ = [
+    "HELD_OUT",
+    "Layout",
+    "list_splits",
+    "read_dataset",
+    "read_frames",
+    "read_labels",
+    "subject_hash",
+]
+
+ALL = "all"
+"""The split with every recording on both sides: to train on all, or to score new ones."""
+
+
+class Format(Protocol):
+    def recognises(self, path: Path) -> bool: ...
+    def list_splits(self, path: Path) -> list[str]: ...
+    def read(self, path: Path, options: Options) -> Dataset: ...
+
+
+FORMATS: tuple[Format, ...] = (mstcn, egotopo, recorded, epic, plain)
 
 
 def read_dataset(
@@ -27,17 +50,43 @@ def read_dataset(
 ) -> Dataset:
     """The dataset at `path`, or a `DataError` that lists all that is wrong with it."""
     path = Path(path)
+    reader = _format(path)
     for rate in {fps, label_fps} - {None}:
         parse(Timing, {"fps": rate})
     if labels_only and features is not None:
         raise DataError("expected --features or --labels-only, got both")
-    if not mstcn.recognises(path):
-        raise DataError(f"expected a dataset at {path}, found no groundTruth/")
-    folder = None if labels_only else find_folder(path, features)
-    options = Options(fps=fps, label_fps=label_fps, split=split, features=folder, layout=layout)
-    return mstcn.read(path, options)
+    folder = None if labels_only else find_folder(path if path.is_dir() else path.parent, features)
+    backbone = read_backbone(folder)
+    if backbone and fps not in (None, backbone.fps):
+        raise DataError(f"--fps: {folder} was extracted at {backbone.fps:g} a second, got {fps:g}")
+    options = Options(
+        fps=backbone.fps if backbone else fps,
+        label_fps=label_fps,
+        split=reader.list_splits(path)[0] if split == ALL else split,
+        features=folder,
+        labels_only=labels_only,
+        layout=layout,
+        backbone=backbone,
+    )
+    dataset = reader.read(path, options)
+    if split == ALL:
+        everything = dataset.train + dataset.test
+        dataset = replace(dataset, train=everything, test=everything)
+    return replace(dataset, backbone=dataset.backbone or backbone)
 
 
 def list_splits(path: Path | str) -> list[str]:
     """The values of `split` that a benchmark covers."""
-    return mstcn.list_splits(Path(path))
+    return _format(Path(path)).list_splits(Path(path))
+
+
+def _format(path: Path) -> Format:
+    if not path.exists():
+        raise DataError(f"expected a dataset at {path}, found nothing there")
+    for each in FORMATS:
+        if each.recognises(path):
+            return each
+    raise DataError(
+        f"expected a dataset at {path}, found no annotations.csv (with the columns video, start, "
+        "end and action), groundTruth/ or other known layout"
+    )

@@ -12,6 +12,8 @@ from foreact.core.steps import Rows
 
 SUFFIXES = (".npy", ".csv", ".txt", ".tsv")
 CHUNK = 1 << 20
+INDEX_COLUMN = re.compile(r"|index|frame|seconds|time(stamp)?([\W_].*)?", re.IGNORECASE)
+"""A first column of such a name counts the rows, and is no feature."""
 
 
 def read_array(path: Path) -> Rows:
@@ -46,9 +48,11 @@ def _read_rows(path: Path) -> Rows:
     texts = [text.replace('"', "") for _, text in lines]
     if separator != ",":
         texts = [text.replace(",", ".") for text in texts]
-    # Titles and column names have no number in them.
-    top = next((row for row, text in enumerate(texts) if any(_numeric(text, separator))), 0)
+    top = _header_rows(texts, separator)
+    indexed = top > 0 and INDEX_COLUMN.fullmatch(texts[top - 1].split(separator)[0].strip())
     lines, texts = lines[top:], [text.rstrip(separator) for text in texts[top:]]
+    if indexed:
+        texts = [text.split(separator, 1)[-1] for text in texts]
     try:
         rows = np.loadtxt(texts, np.float64, comments=None, delimiter=separator, ndmin=2)
     except ValueError as error:
@@ -64,6 +68,14 @@ def _read_rows(path: Path) -> Rows:
             f"{at(path, lines[bad[0]][0])}: expected finite numbers, got {_spelled(rows[bad])}"
         )
     return rows.astype(np.float32)
+
+
+def _header_rows(texts: list[str], separator: str | None) -> int:
+    """Titles and column names have no number in them, but for the 0, 1, 2 that pandas writes."""
+    top = next((row for row, text in enumerate(texts) if any(_numeric(text, separator))), 0)
+    cells = texts[top].removeprefix(separator or "").split(separator)
+    counted = cells == [str(column) for column in range(len(cells))]
+    return top + (counted and len(cells) > 1 and "." in texts[-1])
 
 
 def _numeric(text: str, separator: str | None) -> list[bool]:

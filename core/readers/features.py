@@ -4,14 +4,14 @@ import os
 import tempfile
 import weakref
 from collections import Counter
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Iterable, Mapping
 from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Literal, TypeAlias
 
 import numpy as np
 
-from foreact.core.errors import DataError
+from foreact.core.errors import DataError, quoted
 from foreact.core.readers.arrays import SUFFIXES, read_array
 from foreact.core.readers.labels import tidy
 from foreact.core.readers.problems import Problems
@@ -48,9 +48,11 @@ class Scratch:
         self._file = tempfile.TemporaryFile()  # noqa: SIM115 - it lives as long as its arrays
         weakref.finalize(self, self._file.close)
 
-    def keep(self, path: Path, rows: Rows) -> Features:
-        shape, offset = (len(rows), rows.shape[1]), self._file.seek(0, os.SEEK_END)
-        self._file.write(np.ascontiguousarray(rows, np.float32).data)
+    def keep(self, path: Path, chunks: Iterable[Rows]) -> Features:
+        shape, offset = (0, 0), self._file.seek(0, os.SEEK_END)
+        for chunk in chunks:
+            self._file.write(np.ascontiguousarray(chunk, np.float32).data)
+            shape = shape[0] + len(chunk), chunk.shape[1]
         self._file.flush()
         return Features(path, shape, lambda: np.memmap(self._file, np.float32, "r", offset, shape))
 
@@ -71,20 +73,33 @@ def find_files(folder: Path, suffixes: tuple[str, ...] = SUFFIXES) -> dict[str, 
         Path(parent, name)
         for parent, _, names in os.walk(folder, followlinks=True)
         for name in sorted(names)
-        if name.lower().endswith(suffixes) and not name.startswith(".")
+        if Path(name).suffix.lower() in suffixes and not name.startswith(".")
     ]
     files.sort(key=lambda file: -suffixes.index(file.suffix.lower()))
     return {tidy(file.relative_to(folder).with_suffix("").as_posix()): file for file in files}
 
 
-def open_all(files: Mapping[str, Path], problems: Problems) -> dict[str, Features]:
-    """Every file that can be used, checked from end to end and as stored."""
+def open_features(
+    folder: Path, wanted: Mapping[str, object], problems: Problems
+) -> dict[str, Features]:
+    """The usable files, checked from end to end and as stored.
+
+    `wanted` says where each recording was named. A file in a subfolder also goes by its own name,
+    if no other has it.
+    """
+    files = find_files(folder)
+    stems = Counter(name.rpartition("/")[2] for name in files)
+    by_stem = {name.rpartition("/")[2]: file for name, file in files.items()}
+    files = {stem: file for stem, file in by_stem.items() if stems[stem] == 1} | files
     opened, scratch = {}, Scratch()
-    for name, path in files.items():
+    for name, where in wanted.items():
+        if name not in files:
+            problems.add(where, f"found no features for {quoted(name)} (.npy, .csv or .txt)")
+            continue
         with problems.gather():
-            rows = read_array(path)
+            rows = read_array(path := files[name])
             mapped = isinstance(rows, np.memmap)
-            opened[name] = _in_place(path, rows.shape) if mapped else scratch.keep(path, rows)
+            opened[name] = _in_place(path, rows.shape) if mapped else scratch.keep(path, [rows])
     return opened
 
 
@@ -93,19 +108,63 @@ def _in_place(path: Path, shape: tuple[int, ...]) -> Features:
     return Features(path, (shape[0], shape[1]), lambda: np.load(whole, "r").reshape(shape))
 
 
+def pair(
+    folder: Path | None,
+    lengths: Mapping[str, int],
+    fps: float,
+    layout: Layout | None,
+    problems: Problems,
+) -> tuple[dict[str, Features], list[str]]:
+    """Features for labels of these lengths, never longer, and a note if either is trimmed."""
+    if folder is None:
+        return {}, []
+    stored = open_features(folder, dict.fromkeys(lengths, folder), problems)
+    features, differences = {}, []
+    for name, each in orient(stored, lengths, fps, layout, problems).items():
+        frames, expected = each.shape[0], lengths[name]
+        if abs(frames - expected) > slack(expected, fps):
+            problems.add(
+                each.path,
+                f"expected {expected} frames like its labels, got {frames}; if their rates "
+                "differ, pass the features' as --fps and the labels' as --label-fps",
+            )
+        differences.append(frames - expected)
+        features[name] = each.trimmed(min(frames, expected))
+    return features, trim_notes(differences)
+
+
+def slack(frames: int, fps: float) -> int:
+    """By how many frames features and labels may differ: a second, or a window of 20 frames.
+
+    Never by more than a tenth, so that a wrong rate is not trimmed away on a short recording.
+    """
+    return max(3, min(max(20, round(fps)), frames // 10))
+
+
+def trim_notes(differences: Iterable[int]) -> list[str]:
+    if not (trimmed := [abs(frames) for frames in differences if frames]):
+        return []
+    return [
+        f"features and labels differ by up to {max(trimmed)} frames in {len(trimmed)} of the "
+        "recordings; the longer was trimmed at its end"
+    ]
+
+
+def feature_dim(features: Mapping[str, Features]) -> int | None:
+    return next((each.shape[1] for each in features.values()), None)
+
+
 def orient(
     stored: Mapping[str, Features],
-    fits: Callable[[str, int], bool],
+    lengths: Mapping[str, int],
+    fps: float,
     layout: Layout | None,
     problems: Problems,
 ) -> dict[str, Features]:
-    """Every array as [T, D], by one layout for all.
-
-    `fits` says whether a recording's labels agree with a number of frames.
-    """
+    """Every array as [T, D], by one layout for all. `lengths` are the labels', in frames."""
     if not stored:
         return {}
-    layout = layout or _settle(stored, fits)
+    layout = layout or _settle(stored, lengths, fps)
     arrays = {name: each.turned() if layout == "DT" else each for name, each in stored.items()}
     width = Counter(each.shape[1] for each in arrays.values()).most_common(1)[0][0]
     for name, each in list(arrays.items()):
@@ -120,29 +179,25 @@ def orient(
     return arrays
 
 
-def _settle(stored: Mapping[str, Features], fits: Callable[[str, int], bool]) -> Layout:
-    """The width is the axis on which the files agree; failing that, the labels decide."""
-    varies = [len({each.shape[axis] for each in stored.values()}) > 1 for axis in (0, 1)]
-    if varies[0] != varies[1]:
-        return "TD" if varies[0] else "DT"
-    rows, columns = (
-        sum(fits(name, each.shape[axis]) for name, each in stored.items()) for axis in (0, 1)
-    )
-    example = next(iter(stored.values()))
+def _settle(stored: Mapping[str, Features], lengths: Mapping[str, int], fps: float) -> Layout:
+    def evidence(axis: int) -> tuple[int, int]:
+        """For time being `axis`: files as long as their labels, or at least not shorter."""
+        sizes = [(each.shape[axis], lengths[name]) for name, each in stored.items()]
+        close = sum(abs(size - length) <= slack(length, fps) for size, length in sizes)
+        return close, sum(size >= length - slack(length, fps) for size, length in sizes)
+
+    # Frames are all of one width, so an axis with three sizes, against one, is time.
+    sizes = [len({each.shape[axis] for each in stored.values()}) for axis in (0, 1)]
+    if min(sizes) == 1 and max(sizes) > 2:
+        return "TD" if sizes[0] > 1 else "DT"
+    rows, columns = (*evidence(0), sizes[0]), (*evidence(1), sizes[1])
     if rows != columns:
         return "TD" if rows > columns else "DT"
-    if not rows:
+    example = next(iter(stored.values()))
+    if not rows[1]:
         # Neither fits, and the reader goes on to say by how much.
         return "TD" if example.shape[0] >= example.shape[1] else "DT"
     raise DataError(
         f"{example.path}: its shape {list(example.shape)} could be [T, D] or [D, T], and the "
-        "labels fit both; pass --layout TD if a row is a frame, or --layout DT if a column is"
+        "labels do not tell; pass --layout TD if a row is a frame, or --layout DT if a column is"
     )
-
-
-def slack(frames: int, fps: float) -> int:
-    """By how many frames features and labels may differ: a second, or a window of 20 frames.
-
-    Never by more than a tenth, so that a wrong rate is not trimmed away on a short recording.
-    """
-    return max(2, min(max(20, round(fps)), frames // 10))

@@ -15,6 +15,8 @@ from foreact.core.readers.problems import Problems, at, read_text
 
 UNKNOWN = "?"
 """The action that marks unlabelled time."""
+BACKGROUND = "background"
+"""The action of the gaps between segments."""
 
 
 def tidy(name: str) -> str:
@@ -58,3 +60,11 @@ def runs(labels: NDArray[np.int32]) -> NDArray[np.int64]:
     found = np.stack([firsts, np.append(firsts[1:], len(labels)), labels[firsts]], axis=1)
     labelled: NDArray[np.int64] = found[found[:, 2] != UNLABELLED].astype(np.int64)
     return labelled
+
+
+def paint(segments: NDArray[np.int64], frames: int, gaps: int) -> NDArray[np.int32]:
+    """Frame labels from [N, 3] segments; each covers those before it."""
+    labels = np.full(frames, gaps, np.int32)
+    for first, stop, action in segments.tolist():
+        labels[first:stop] = action
+    return labels

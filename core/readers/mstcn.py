@@ -9,11 +9,11 @@ from numpy.typing import NDArray
 from foreact.core.dataset import Dataset, Recording
 from foreact.core.errors import DataError, quoted
 from foreact.core.info import END
-from foreact.core.readers.features import Features, find_files, open_all, orient, slack
+from foreact.core.readers.features import feature_dim, find_files, pair
 from foreact.core.readers.labels import read_labels, runs, tidy
 from foreact.core.readers.options import Options
 from foreact.core.readers.problems import Problems, at, read_lines
-from foreact.core.readers.splits import choose_split, subjects_from_names
+from foreact.core.readers.splits import FOLDS, choose_split, split_by_hash, subjects_from_names
 
 
 def recognises(path: Path) -> bool:
@@ -21,6 +21,10 @@ def recognises(path: Path) -> bool:
 
 
 def list_splits(path: Path) -> list[str]:
+    return _split_files(path) or list(FOLDS)
+
+
+def _split_files(path: Path) -> list[str]:
     files = (path / "splits").glob("test.split*.bundle")
     names = [file.stem.removeprefix("test.split") for file in files]
     return sorted(names, key=lambda name: (len(name), name))
@@ -33,7 +37,7 @@ def read(path: Path, options: Options) -> Dataset:
     if not files:
         raise DataError(f"{path / 'groundTruth'}: expected a .txt file a recording, found none")
     train, test = sorted(files), list[str]()
-    if splits := list_splits(path):
+    if splits := _split_files(path):
         split = choose_split(path, splits, options.split)
         train, test = (
             _read_split(path / "splits" / f"{side}.split{split}.bundle", files, problems)
@@ -46,9 +50,8 @@ def read(path: Path, options: Options) -> Dataset:
     for name in train + test:
         with problems.gather():
             labels[name] = _resampled(read_labels(files[name], actions), options.label_fps, fps)
-    features, notes = dict[str, Features](), list[str]()
-    if options.features:
-        features, notes = _pair_features(options.features, labels, fps, options, problems)
+    lengths = {name: len(own) for name, own in labels.items()}
+    features, notes = pair(options.features, lengths, fps, options.layout, problems)
     problems.check()
 
     subjects = subjects_from_names(files)
@@ -64,13 +67,14 @@ def read(path: Path, options: Options) -> Dataset:
             features=features.get(name),
         )
 
-    return Dataset(
+    dataset = Dataset(
         actions=actions,
         train=tuple(map(recording, train)),
         test=tuple(map(recording, test)),
-        feature_dim=next((each.shape[1] for each in features.values()), None),
+        feature_dim=feature_dim(features),
         notes=tuple(notes),
     )
+    return dataset if splits else split_by_hash(path, dataset, options.split)
 
 
 def _read_mapping(path: Path) -> tuple[str, ...]:
@@ -104,39 +108,3 @@ def _resampled(labels: NDArray[np.int32], label_fps: float | None, fps: float) -
         return labels
     middles = (np.arange(max(round(len(labels) * fps / label_fps), 1)) + 0.5) * label_fps / fps
     return labels[np.minimum(middles.astype(np.intp), len(labels) - 1)]
-
-
-def _pair_features(
-    folder: Path,
-    labels: dict[str, NDArray[np.int32]],
-    fps: float,
-    options: Options,
-    problems: Problems,
-) -> tuple[dict[str, Features], list[str]]:
-    """Each recording's features, no longer than its labels, and a note if any were trimmed."""
-
-    def fits(name: str, frames: int) -> bool:
-        return abs(frames - len(labels[name])) <= slack(len(labels[name]), fps)
-
-    files = find_files(folder)
-    for name in sorted(labels.keys() - files.keys()):
-        problems.add(folder, f"found no features for {quoted(name)} (.npy, .csv or .txt)")
-    stored = open_all({name: files[name] for name in labels if name in files}, problems)
-    features, differences = {}, []
-    for name, each in orient(stored, fits, options.layout, problems).items():
-        frames, expected = each.shape[0], len(labels[name])
-        if not fits(name, frames):
-            problems.add(
-                each.path,
-                f"expected {expected} frames like its labels, got {frames}; if their rates "
-                "differ, pass the features' as --fps and the labels' as --label-fps",
-            )
-        elif frames != expected:
-            differences.append(abs(frames - expected))
-        features[name] = each.trimmed(min(frames, expected))
-    if not differences:
-        return features, []
-    return features, [
-        f"features and labels differ by up to {max(differences)} frames in {len(differences)} "
-        "recordings; the longer was trimmed at its end"
-    ]

@@ -4,6 +4,7 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from foreact.core.errors import DataError
+from foreact.core.info import Backbone
 from foreact.core.readers.features import Layout
 
 
@@ -14,7 +15,10 @@ class Options:
     split: int | str | None
     features: Path | None
     """A folder that exists, or None where the labels are the observation."""
+    labels_only: bool
     layout: Layout | None
+    backbone: Backbone | None
+    """What made the features, if `foreact extract` did."""
 
     def rate(self, path: Path) -> float:
         if self.fps is None:

@@ -3,11 +3,16 @@
 import hashlib
 import re
 from collections.abc import Iterable, Sequence
+from dataclasses import replace
 from pathlib import Path
 
+from foreact.core.dataset import Dataset
 from foreact.core.errors import DataError, quoted
 
 MIN_SUBJECTS = 4
+FOLDS = ("1", "2", "3", "4", "5")
+HELD_OUT = 1 / len(FOLDS)
+"""Subjects whose hash is below this are the test side of a dataset without split files."""
 
 
 def subjects_from_names(names: Iterable[str]) -> dict[str, str]:
@@ -34,3 +39,34 @@ def choose_split(path: Path, splits: Sequence[str], split: int | str | None) -> 
         got = "none" if split is None else quoted(split)
         raise DataError(f"{path}: expected --split with one of {', '.join(splits)}, got {got}")
     return str(split)
+
+
+def split_by_hash(path: Path, dataset: Dataset, split: int | str | None) -> Dataset:
+    """Fold K tests on the subjects whose hash lies in the K-th fifth; the default is the first.
+
+    So new recordings never move old ones, once there are enough for both sides.
+    """
+    fold = FOLDS.index(choose_split(path, FOLDS, FOLDS[0] if split is None else split))
+    recordings, notes = dataset.train, dataset.notes
+    labelled = {each.subject for each in recordings if len(each.segments)}
+    if len(labelled) == 1 and any(each.subject != each.name for each in recordings):
+        recordings = tuple(replace(each, subject=each.name) for each in recordings)
+        labelled = {each.subject for each in recordings if len(each.segments)}
+        notes += ("there is one subject, so the split is by recording",)
+
+    place = {
+        each.subject: (subject_hash(each.subject) - fold * HELD_OUT) % 1 for each in recordings
+    }
+    held = {subject for subject in place if place[subject] < HELD_OUT}
+    if len(labelled) > 1 and not labelled & held:
+        held.add(lent := min(labelled, key=place.__getitem__))
+        notes += (f"until there are more recordings, {quoted(lent)} is lent to the test side",)
+    elif labelled and labelled <= held:
+        held.remove(lent := max(labelled, key=place.__getitem__))
+        notes += (f"until there are more recordings, {quoted(lent)} is lent to training",)
+    return replace(
+        dataset,
+        train=tuple(each for each in recordings if each.subject not in held),
+        test=tuple(each for each in recordings if each.subject in held),
+        notes=notes,
+    )

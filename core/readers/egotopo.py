@@ -1,0 +1,136 @@
+"""EPIC-KITCHENS-55 and EGTEA Gaze+ as ego-topo splits them. The actions are the verbs.
+
+`train_S1.csv` and `val_S1.csv` have a segment a line: video, start frame, stop frame, verb, noun.
+`train_S1_nframes.csv` and `val_S1_nframes.csv` have each video's length.
+"""
+
+from functools import partial
+from pathlib import Path
+from typing import NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+
+from foreact.core.dataset import Dataset, Recording
+from foreact.core.errors import quoted
+from foreact.core.readers.epic import class_names
+from foreact.core.readers.features import feature_dim, pair
+from foreact.core.readers.labels import BACKGROUND, paint
+from foreact.core.readers.options import Options
+from foreact.core.readers.problems import Problems, at, read_lines
+from foreact.core.readers.splits import choose_split, subjects_from_names
+from foreact.core.steps import Rows
+
+MAX_FRAMES, MAX_CLASS = 10**8, 10**4
+
+
+class Video(NamedTuple):
+    frames: int
+    segments: NDArray[np.int64]
+    """[N, 4] of first frame, stop frame, verb and noun, by first frame."""
+
+
+def recognises(path: Path) -> bool:
+    return bool(list_splits(path))
+
+
+def list_splits(path: Path) -> list[str]:
+    return sorted(file.stem[6:-8] for file in path.glob("train_*_nframes.csv"))
+
+
+def read(path: Path, options: Options) -> Dataset:
+    fps, problems = options.rate(path), Problems()
+    split = choose_split(path, list_splits(path), options.split)
+    scale = fps / (options.label_fps or fps)
+    train, test = (
+        _read_side(path, f"{side}_{split}", scale, problems) for side in ("train", "val")
+    )
+    videos = train | test
+    if not videos or len(videos) < len(train) + len(test):
+        problems.add(path, "expected videos on both sides of the split, and none on both")
+    lengths = {name: video.frames for name, video in videos.items()}
+    features, notes = pair(options.features, lengths, fps, options.layout, problems)
+    problems.check()
+
+    highest = np.concatenate([video.segments for video in videos.values()]).max(axis=0, initial=0)
+    verb_names = class_names(path, "verb")
+    verbs = max(len(verb_names), int(highest[2]) + 1)
+    nouns = max(len(class_names(path, "noun")), int(highest[3]) + 1)
+    multi_hot = options.features is None and not options.labels_only
+    if multi_hot:
+        notes.append("without features, the frames are the verbs and nouns of finished segments")
+    subjects = subjects_from_names(videos)
+
+    def recording(name: str) -> Recording:
+        frames = features[name].shape[0] if features else lengths[name]
+        segments = videos[name].segments[videos[name].segments[:, 0] < frames, :3]
+        segments[:, 1] = np.minimum(segments[:, 1], frames)
+        past = partial(_finished, videos[name], verbs, nouns, max(round(fps), 1))
+        return Recording(
+            name=name,
+            subject=subjects[name],
+            fps=fps,
+            labels=paint(segments, frames, verbs),
+            segments=segments,
+            features=past if multi_hot else features.get(name),
+        )
+
+    return Dataset(
+        actions=(*(verb_names.get(str(verb), f"verb_{verb}") for verb in range(verbs)), BACKGROUND),
+        train=tuple(map(recording, train)),
+        test=tuple(map(recording, test)),
+        feature_dim=verbs + nouns if multi_hot else feature_dim(features),
+        notes=tuple(notes),
+    )
+
+
+def _finished(video: Video, verbs: int, nouns: int, shown: int) -> Rows:
+    """Multi-hot frames [T, verbs + nouns]. A segment shows from its last frame, for `shown` frames.
+
+    So the frames before a cut hold the segments that have ended by then, and no others.
+    """
+    frames = np.zeros((video.frames, verbs + nouns), np.uint8)
+    for _, stop, verb, noun in video.segments.tolist():
+        frames[stop - 1 : stop - 1 + shown, [verb, verbs + noun]] = 1
+    return frames
+
+
+def _read_side(path: Path, side: str, scale: float, problems: Problems) -> dict[str, Video]:
+    """`scale` turns the files' frame numbers into the dataset's."""
+    lengths = {
+        name: max(round(frames * scale), 1)
+        for _, name, (frames,) in _read_rows(path / f"{side}_nframes.csv", [MAX_FRAMES], problems)
+    }
+    segments: dict[str, list[tuple[int, ...]]] = {name: [] for name in sorted(lengths)}
+    limits = [MAX_FRAMES, MAX_FRAMES, MAX_CLASS, MAX_CLASS]
+    for where, name, (start, stop, *classes) in _read_rows(path / f"{side}.csv", limits, problems):
+        if name not in lengths:
+            problems.add(where, f"found no length for {quoted(name)} in {side}_nframes.csv")
+        elif stop <= start:
+            problems.add(where, f"expected a stop after the start {start}, got {stop}")
+        else:
+            first = round(start * scale)
+            segments[name].append((first, max(round(stop * scale), first + 1), *classes))
+    for rows in segments.values():
+        rows.sort(key=lambda row: (row[0], -row[1], *row[2:]))
+    return {
+        name: Video(lengths[name], np.array(rows, np.int64).reshape(-1, 4))
+        for name, rows in segments.items()
+    }
+
+
+def _read_rows(
+    path: Path, limits: list[int], problems: Problems
+) -> list[tuple[str, str, list[int]]]:
+    """Each line's place, its video less the folder, and a whole number within each limit."""
+    rows = []
+    for line, text in read_lines(path):
+        if not (cells := text.translate(str.maketrans(',;"', "   ")).split()):
+            continue
+        numbers = [int(cell) for cell in cells[1:] if cell.isdecimal() and len(cell) < 12]
+        if len(cells) - 1 == len(numbers) == len(limits) and all(map(int.__le__, numbers, limits)):
+            rows.append((at(path, line), cells[0].rpartition("/")[2], numbers))
+        else:
+            expected = f"a video and {len(limits)} whole numbers"
+            problems.add(at(path, line), f"expected {expected}, got {quoted(text)}")
+    return rows

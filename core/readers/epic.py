@@ -1,0 +1,77 @@
+"""EPIC-KITCHENS in its official CSV. The actions are the verb classes."""
+
+from dataclasses import replace
+from pathlib import Path
+
+from foreact.core.dataset import Dataset
+from foreact.core.readers import plain
+from foreact.core.readers.annotations import OPTIONAL, find_table, read_annotations
+from foreact.core.readers.options import Options
+from foreact.core.readers.problems import Problems
+from foreact.core.readers.splits import choose_split, split_by_hash
+from foreact.core.readers.table import read_table
+
+OFFICIAL = "EPIC_train_action_labels.csv"
+FOLD_SUBJECTS = 4
+
+
+def recognises(path: Path) -> bool:
+    if not (table := _table(path)).is_file():
+        return False
+    with table.open("rb") as file:
+        header = file.readline(4096)
+    return b"verb_class" in header and b"start_timestamp" in header
+
+
+def list_splits(path: Path) -> list[str]:
+    return list(_folds(_table(path)))
+
+
+def read(path: Path, options: Options) -> Dataset:
+    table, problems = _table(path), Problems()
+    annotations = read_annotations(table, problems)
+    verbs = _verbs(table)
+    for rows in annotations.values():
+        rows[:] = [row._replace(action=verbs.get(row.action, row.action)) for row in rows]
+    dataset = plain.assemble(table, annotations, options, problems)
+    if options.split is None:
+        return split_by_hash(path, dataset, None)
+    folds = _folds(table)
+    held = folds[choose_split(path, list(folds), options.split)]
+    return replace(
+        dataset,
+        train=tuple(each for each in dataset.train if each.subject not in held),
+        test=tuple(each for each in dataset.train if each.subject in held),
+    )
+
+
+def class_names(folder: Path, kind: str) -> dict[str, str]:
+    """Each verb or noun class by its number, from the official list in or beside `folder`."""
+    for place in (folder, folder.absolute().parent):
+        if (path := place / f"EPIC_{kind}_classes.csv").is_file():
+            columns = {"id": (f"{kind}_id",), "name": ("class_key",)}
+            return {row["id"]: row["name"] for row in _rows(path, columns)}
+    return {}
+
+
+def _table(path: Path) -> Path:
+    return find_table(path) or path / OFFICIAL
+
+
+def _rows(table: Path, columns: dict[str, tuple[str, ...]]) -> list[dict[str, str]]:
+    return [row for _, row in read_table(table, columns, {}, Problems()).rows]
+
+
+def _verbs(table: Path) -> dict[str, str]:
+    """Without the official list, a class is named after its first verb in the table."""
+    if names := class_names(table.parent, "verb"):
+        return names
+    rows = _rows(table, {"id": ("verb_class",), "name": ("verb",)})
+    return {row["id"]: row["name"] for row in reversed(rows)}
+
+
+def _folds(table: Path) -> dict[str, list[str]]:
+    """Ke et al. test on four subjects at a time. They do not say which, so these go in order."""
+    subjects = sorted({row["subject"] for row in _rows(table, dict(OPTIONAL))})
+    starts = range(0, len(subjects), FOLD_SUBJECTS)
+    return {str(fold): subjects[at : at + FOLD_SUBJECTS] for fold, at in enumerate(starts, 1)}
