@@ -52,6 +52,16 @@ class Footprint(BaseModel):
     time: int = Field(ge=1, description="For each time read off within a horizon.")
 
 
+class Calibration(BaseModel):
+    """Corrections fitted on validation data. Export builds them into the graphs."""
+
+    model_config = ConfigDict(frozen=True)
+
+    at_scale: float = 1.0
+    begins_scale: float = 1.0
+    begins_shift: float = 0.0
+
+
 class Provenance(BaseModel):
     """How a model came to be."""
 
@@ -70,6 +80,7 @@ class Manifest(Signature):
     version: Name = Field(description="A hash of everything in the bundle but its name.")
     rings: tuple[Ring, ...]
     footprint: Footprint
+    calibration: Calibration
     balance: tuple[float, ...] = Field(description="Each action's weight under `balanced`.")
     files: dict[Name, str] = Field(description="The SHA-256 of every other file.")
     training: Provenance

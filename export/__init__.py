@@ -1,1 +1,5 @@
+"""From a run to a bundle: ONNX and TorchScript graphs, checked against torch."""
 
+from foreact.export.bundle import export
+
+__all__ = ["export"]

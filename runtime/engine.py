@@ -6,6 +6,7 @@ from functools import lru_cache, partial
 import numpy as np
 
 from foreact.core.errors import InputError
+from foreact.core.info import ModelInfo
 from foreact.core.manifest import Manifest
 from foreact.core.question import Question
 from foreact.core.steps import Floats, Rows, one_hot
@@ -25,6 +26,7 @@ class Engine:
     def __init__(self, manifest: Manifest, backend: Backend) -> None:
         self.manifest = manifest
         self.backend = backend
+        self.info = ModelInfo.model_validate({**dict(manifest), "device": backend.device})
         self.empty = State.empty(manifest.rings)
         """The state of a stream that has seen nothing."""
         budget = BUDGET[backend.device]

@@ -8,7 +8,6 @@ from numpy.typing import ArrayLike
 
 from foreact.core.errors import parse
 from foreact.core.frames import Segments, observe_window
-from foreact.core.info import ModelInfo
 from foreact.core.manifest import Manifest
 from foreact.core.prediction import Prediction
 from foreact.core.question import Question, QuestionFields
@@ -28,9 +27,7 @@ class Model:
     def __init__(self, engine: Engine) -> None:
         self.engine = engine
         self.manifest = engine.manifest
-        self.info = ModelInfo.model_validate(
-            {**dict(engine.manifest), "device": engine.backend.device}
-        )
+        self.info = engine.info
 
     def anticipate(
         self,
@@ -51,9 +48,17 @@ class Model:
         assert prediction is not None
         return prediction
 
-    def stream(self, *, fps: float, offset: int = 0, **question: Unpack[QuestionFields]) -> Stream:
-        """Open a stream with a standing question."""
-        return Stream(self.engine, fps=fps, offset=offset, question=parse(Question, question))
+    def stream(
+        self,
+        *,
+        fps: float | None = None,
+        offset: int = 0,
+        max_gap: float | None = None,
+        **question: Unpack[QuestionFields],
+    ) -> Stream:
+        """Open a stream with a standing question. Without `fps`, every frame needs its time."""
+        standing = parse(Question, question)
+        return Stream(self.engine, fps=fps, offset=offset, max_gap=max_gap, question=standing)
 
 
 def load(

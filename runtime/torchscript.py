@@ -1,6 +1,8 @@
 """The TorchScript back end. Its file is a program: load only bundles that you trust."""
 
+import io
 import warnings
+import zipfile
 from collections.abc import Sequence
 from pathlib import Path
 
@@ -20,15 +22,35 @@ class TorchScriptBackend:
                 "and install a CUDA build of torch, or use --device cpu"
             )
         self.device = "cuda" if cuda else "cpu"
-        torch.set_num_threads(threads)
+        self._threads = threads
         try:
             with warnings.catch_warnings(action="ignore"):  # TorchScript is deprecated.
-                self._module = torch.jit.load(bundle / TORCHSCRIPT, map_location=self.device)
-        except (RuntimeError, ValueError) as error:
+                self._module = torch.jit.load(_moved(bundle, self.device), map_location=self.device)
+        except (RuntimeError, zipfile.BadZipFile) as error:
             raise BundleError(f"torch cannot load {bundle / TORCHSCRIPT}: {error}") from None
 
     def run(self, graph: str, inputs: Sequence[Floats]) -> Sequence[Floats]:
-        # The optimiser would compile again for each new shape, in the middle of a request.
-        with torch.inference_mode(), torch.jit.optimized_execution(False):
-            tensors = [torch.tensor(array, device=self.device) for array in inputs]
-            return [output.cpu().numpy() for output in getattr(self._module, graph)(*tensors)]
+        # The count belongs to the whole process, which may also be training.
+        threads = torch.get_num_threads()
+        torch.set_num_threads(self._threads)
+        try:
+            # The optimiser would compile again for each new shape, in the middle of a request.
+            with torch.inference_mode(), torch.jit.optimized_execution(False):
+                tensors = [torch.tensor(array, device=self.device) for array in inputs]
+                return [output.cpu().numpy() for output in getattr(self._module, graph)(*tensors)]
+        finally:
+            torch.set_num_threads(threads)
+
+
+def _moved(bundle: Path, device: str) -> io.BytesIO:
+    """The archive for `device`. Tracing writes "cpu" into the code wherever a tensor is created,
+    and `map_location` moves only the weights."""
+    moved = io.BytesIO()
+    with zipfile.ZipFile(bundle / TORCHSCRIPT) as source, zipfile.ZipFile(moved, "w") as target:
+        for name in source.namelist():
+            content = source.read(name)
+            if name.endswith(".py"):
+                content = content.replace(b'device("cpu")', f'device("{device}")'.encode())
+            target.writestr(name, content)
+    moved.seek(0)
+    return moved

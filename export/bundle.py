@@ -1,0 +1,60 @@
+"""Assemble a bundle, and let it appear only once it is known to be right."""
+
+import re
+import shutil
+from pathlib import Path
+
+from foreact.core.errors import BundleError, quoted
+from foreact.core.files import atomic
+from foreact.core.manifest import MANIFEST, NAME_PATTERN, WEIGHTS, Manifest
+from foreact.export.graphs import EagerBackend, Graphs
+from foreact.export.onnx import write_onnx
+from foreact.export.parity import check_parity
+from foreact.export.torchscript import write_torchscript
+from foreact.model.card import load_network
+from foreact.runtime import load
+from foreact.runtime.engine import Engine
+
+
+def export(run: Path, out: Path, *, name: str | None = None) -> Manifest:
+    """Export a finished run, or a bundle anew, to `out`. It replaces only an earlier bundle."""
+    out = out.resolve()
+    name = name or re.sub(r"[^A-Za-z0-9._-]+", "-", out.name).strip("._-")[:64] or "model"
+    if not re.fullmatch(NAME_PATTERN, name):
+        raise BundleError(
+            f"name: expected up to 64 letters, digits, '.', '_' or '-', got {quoted(name)}"
+        )
+    _check_replaceable(out)
+    card, network = load_network(run)
+    graphs = Graphs(network, card.calibration)
+    with atomic(out) as draft:
+        draft.mkdir()
+        shutil.copyfile(run / WEIGHTS, draft / WEIGHTS)
+        write_onnx(graphs, draft)
+        write_torchscript(graphs, draft)
+        manifest = Manifest.seal(
+            draft,
+            **card.signature.model_dump(),
+            **card.model_dump(exclude={"format", "signature"}),
+            name=name,
+            rings=network.rings,
+            footprint=network.footprint,
+        )
+        exported = {
+            "ONNX": load(draft, backend="onnx", device="cpu").engine,
+            "TorchScript": load(draft, backend="torchscript", device="cpu").engine,
+        }
+        check_parity(Engine(manifest, EagerBackend(graphs)), exported, network)
+        if out.exists():
+            _check_replaceable(out)
+            shutil.rmtree(out)
+    return manifest
+
+
+def _check_replaceable(out: Path) -> None:
+    found = {path.name for path in out.iterdir()} if out.is_dir() else set()
+    own = {MANIFEST, *Manifest.read(out).files} if MANIFEST in found else set()
+    if out.is_file() or found - own:
+        raise BundleError(
+            f"expected {out} to be new, empty or an earlier bundle, but it holds other files"
+        )

@@ -1,0 +1,133 @@
+"""Transformer layers on plain scaled dot products, which export with every size left free."""
+
+import math
+
+import torch
+from torch import Tensor, nn
+
+from foreact.core.manifest import Ring
+from foreact.model.network import State
+
+HIDDEN = -1e9
+"""Added to the logit of what must not be seen. Finite, so a fully hidden row gives no NaN."""
+
+
+def sinusoids(positions: Tensor, width: int) -> Tensor:
+    """[..., width] for `positions` [...]."""
+    rates = torch.arange(0, width, 2, dtype=torch.float32, device=positions.device)
+    rates = torch.exp(rates * (-math.log(1e4) / width))
+    angles = positions[..., None] * rates
+    return torch.cat([angles.sin(), angles.cos()], -1)
+
+
+class Attention(nn.Module):
+    """A residual attention block, normalised on the way in."""
+
+    def __init__(self, width: int, heads: int, dropout: float) -> None:
+        super().__init__()
+        self.heads, self.size = heads, width // heads
+        self.norm = nn.LayerNorm(width)
+        self.query = nn.Linear(width, width)
+        self.pairs = nn.Linear(width, 2 * width)
+        self.out = nn.Sequential(nn.Linear(width, width), nn.Dropout(dropout))
+
+    def forward(self, x: Tensor, pairs: Tensor | None = None, bias: Tensor | None = None) -> Tensor:
+        """Let `x` [B, T, W] attend to the keys and values `pairs` [B, S, 2W], or to itself."""
+        normed = self.norm(x)
+        keys, values = (self.pairs(normed) if pairs is None else pairs).chunk(2, -1)
+        queries = self.query(normed) * self.size**-0.5
+        logits = self._split(queries).transpose(1, 2) @ self._split(keys).permute(0, 2, 3, 1)
+        weights = (logits if bias is None else logits + bias).softmax(-1)
+        mixed = (weights @ self._split(values).transpose(1, 2)).transpose(1, 2).flatten(2)
+        attended: Tensor = x + self.out(mixed)
+        return attended
+
+    def _split(self, x: Tensor) -> Tensor:
+        return x.unflatten(-1, (self.heads, self.size))
+
+
+class FeedForward(nn.Module):
+    def __init__(self, width: int, inner: int, dropout: float) -> None:
+        super().__init__()
+        self.layers = nn.Sequential(
+            nn.LayerNorm(width),
+            nn.Linear(width, inner),
+            nn.ReLU(),
+            nn.Linear(inner, width),
+            nn.Dropout(dropout),
+        )
+
+    def forward(self, x: Tensor) -> Tensor:
+        fed: Tensor = x + self.layers(x)
+        return fed
+
+
+class Encoder(nn.Module):
+    """What the two kinds of encoder share. Its memory is the ring called `name`."""
+
+    rings: tuple[Ring, ...]
+
+    def __init__(
+        self,
+        name: str,
+        inputs: int,
+        width: int,
+        heads: int,
+        layers: int,
+        inner: int,
+        dropout: float,
+    ) -> None:
+        super().__init__()
+        self.name, self.width = name, width
+        self.embed = nn.Linear(inputs, width)
+        self.attentions = nn.ModuleList(Attention(width, heads, dropout) for _ in range(layers))
+        self.feeds = nn.ModuleList(FeedForward(width, inner, dropout) for _ in range(layers))
+        self.norm = nn.LayerNorm(width)
+
+
+class WholeEncoder(Encoder):
+    """The paper's: it looks both ways, so a new step changes the output for older ones."""
+
+    def forward(self, embedded: Tensor, positions: Tensor, groups: Tensor) -> Tensor:
+        """Encode `embedded` [B, T, W]; a step sees those with the same number in `groups` [B, T]."""
+        bias = (groups[:, None, :, None] != groups[:, None, None, :]).float() * HIDDEN
+        x = embedded + sinusoids(positions, self.width)
+        for attention, feed in zip(self.attentions, self.feeds, strict=True):
+            x = feed(attention(x, bias=bias))
+        encoded: Tensor = self.norm(x)
+        return encoded
+
+
+class CausalEncoder(Encoder):
+    """Each layer sees its last `window` steps, so keys, values and outputs are computed once."""
+
+    def size(self, *, window: int, rows: int, stride: int) -> None:
+        """Set the window, and which outputs make up the memory: `rows`, `stride` steps apart."""
+        self.window = window
+        heads = self.attentions[0].heads
+        slopes = 2.0 ** -torch.arange(heads)[:, None]  # type: ignore[arg-type]
+        self.by_age = nn.Parameter(-slopes * torch.arange(window).repeat(len(self.feeds), 1, 1))
+        self.places = nn.Parameter(torch.randn(rows, self.width) * 0.3)
+        self.rings = (
+            Ring(name=self.name, width=self.width, answer_rows=rows, stride=stride),
+            *(
+                Ring(name=f"{self.name}{layer}", width=2 * self.width, advance_rows=window - 1)
+                for layer in range(len(self.feeds))
+            ),
+        )
+
+    def forward(self, steps: Tensor, state: State) -> State:
+        """The rows for `steps` [B, T, D]. Before the stream began, keys and values are zeros."""
+        count, past = steps.shape[1], self.window - 1
+        places = torch.arange(past + count, device=steps.device)
+        ages = places[past:, None] - places
+        ages = torch.where((ages < 0) | (ages > past), self.window, ages)
+        biases = nn.functional.pad(self.by_age, (0, 1), value=HIDDEN)
+        x, rows = self.embed(steps), {}
+        for layer, (attention, feed) in enumerate(zip(self.attentions, self.feeds, strict=True)):
+            assert isinstance(attention, Attention)
+            name = f"{self.name}{layer}"
+            rows[name] = attention.pairs(attention.norm(x))
+            bias = biases[layer].index_select(1, ages.flatten()).unflatten(1, ages.shape)
+            x = feed(attention(x, torch.cat([state[name], rows[name]], 1), bias))
+        return {self.name: self.norm(x), **rows}
