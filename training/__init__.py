@@ -1,1 +1,1 @@
-
+"""Sampling, training, evaluation and retraining."""

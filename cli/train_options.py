@@ -1,0 +1,27 @@
+"""The options that `train`, `benchmark` and `retrain` share."""
+
+from pathlib import Path
+from typing import Annotated, Literal
+
+from typer import Option
+
+Model = Annotated[str | None, Option(metavar="tos|anticipatr", help="The family. [default: tos]")]
+Preset = Annotated[str | None, Option(metavar="online|paper", help="[default: online]")]
+Step = Annotated[float | None, Option(help="Seconds of frames pooled into a step. [default: 1]")]
+Context = Annotated[
+    float | None, Option(help="Seconds of past that count. [default: the longest recording]")
+]
+MaxHorizon = Annotated[
+    float | None, Option(help="The furthest it can look ahead. [default: the longest recording]")
+]
+Continuous = Annotated[
+    bool | None, Option("--continuous", help="The work repeats all day: no beginning, no <end>.")
+]
+Noise = Annotated[
+    float | None,
+    Option(help="The share of time at which live input will be wrong. [default: 0.3; labels: 0]"),
+]
+Config = Annotated[Path | None, Option(help="A TOML file of settings.", dir_okay=False)]
+MaxSteps = Annotated[int | None, Option(help="Optimiser steps.")]
+Seed = Annotated[int | None, Option(help="[default: 0]")]
+Device = Annotated[Literal["auto", "cpu", "cuda"], Option(help="Where to compute.")]

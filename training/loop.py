@@ -1,0 +1,144 @@
+"""The optimisation itself, and the checkpoint that lets it go on after a kill."""
+
+import copy
+import math
+import time
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import torch
+from tensorboardX import SummaryWriter
+from torch import Tensor
+
+from foreact.core.errors import BundleError, ForeactError
+from foreact.core.files import atomic
+from foreact.core.progress import Progress
+from foreact.model.card import FORMAT
+from foreact.model.network import Network
+from foreact.training.config import TrainConfig
+from foreact.training.objective import Objective, moved
+from foreact.training.ranks import Rank
+from foreact.training.sampling import Sampler
+from foreact.training.validation import validation_loss
+
+CHECKPOINT = "checkpoint.pt"
+CURVES = "curves"
+CHECKS = 10
+CHECK_STEPS = 2000
+SAVE_SECONDS = 60
+
+
+class Loop:
+    """Step n depends only on the seed and the steps before it, so a resumed run ends the same."""
+
+    def __init__(self, network: Network, config: TrainConfig, rank: Rank, run: Path) -> None:
+        self.network, self.config, self.rank, self.run = network.to(rank.device), config, rank, run
+        self.averaged = copy.deepcopy(network).requires_grad_(False)
+        self.optimizer = _optimizer(network, config)
+        self.step = 0
+        self.best: dict[str, Any] = {"loss": math.inf}
+        self._first_stage = round(config.first_stage * config.max_steps)
+        self._objective = rank.share(Objective(network))
+
+    def fit(self, training: Sampler, validation: Sampler, progress: Progress) -> Network:
+        """The averaged weights, as they were when they did best on `validation`."""
+        last, lead = self.config.max_steps, self.rank.number == 0
+        every = min(math.ceil((last - self._first_stage) / CHECKS), CHECK_STEPS) or 1
+        losses, saved = [], time.monotonic()
+        with SummaryWriter(
+            str(self.run / CURVES), purge_step=self.step + 1, write_to_disk=lead
+        ) as curves:
+            while self.step < last:
+                stage = "first stage" if self.step < self._first_stage else "training"
+                losses.append(self._learn(training))
+                self.step += 1
+                progress(stage, self.step, last)
+                if len(losses) == 25 or self.step in (self._first_stage, last):
+                    curves.add_scalar(f"loss/{stage}", torch.stack(losses).mean().item(), self.step)
+                    losses.clear()
+                due = self.step == last or (
+                    self.step > self._first_stage and self.step % every == 0
+                )
+                if due:
+                    curves.add_scalar("loss/validation", self._check(validation), self.step)
+                if lead and (due or time.monotonic() > saved + SAVE_SECONDS):
+                    self._save()
+                    saved = time.monotonic()
+        self.averaged.load_state_dict(self.best["weights"])
+        return self.averaged
+
+    def restore(self) -> None:
+        path = self.run / CHECKPOINT
+        stored = torch.load(path, map_location=self.rank.device, weights_only=True)
+        if stored["format"] > FORMAT:
+            raise BundleError(f"{path} has the newer format {stored['format']}; upgrade foreact")
+        self.step, self.best = stored["step"], stored["best"]
+        for name in ("network", "averaged", "optimizer"):
+            getattr(self, name).load_state_dict(stored[name])
+
+    def _learn(self, sampler: Sampler) -> Tensor:
+        config, rank = self.config, self.rank
+        random = np.random.default_rng((config.seed, self.step, rank.number))
+        torch.manual_seed(random.integers(2**62))
+        self._objective.train()
+        with torch.autocast("cuda", torch.bfloat16, enabled=_mixed_precision(rank.device)):
+            if self.step < self._first_stage:
+                loss: Tensor = self._objective(moved(sampler.excerpts(random), rank.device))
+            else:
+                batch = sampler.batch(random, math.ceil(config.recordings / rank.count))
+                loss = self._objective(moved(batch, rank.device))
+        self.optimizer.zero_grad()
+        loss.backward()
+        weights = list(self.network.parameters())
+        torch.nn.utils.clip_grad_norm_(weights, 2.0, foreach=True)
+        for group in self.optimizer.param_groups:
+            group["lr"] = self._learning_rate()
+        self.optimizer.step()
+        age = self.step - self._first_stage
+        keep = min(config.averaging, max(age, 0) / (abs(age) + 9))
+        with torch.no_grad():
+            torch._foreach_lerp_(list(self.averaged.parameters()), weights, 1 - keep)
+        return loss.detach()
+
+    def _learning_rate(self) -> float:
+        config, rate = self.config, self.config.learning_rate
+        if config.decay_after is not None and self.step - self._first_stage >= config.decay_after:
+            rate /= 10
+        if config.schedule == "constant" or self.step < self._first_stage:
+            return rate
+        done = (self.step - self._first_stage + 1) / (config.max_steps - self._first_stage)
+        return rate * min(done / 0.03, 0.55 + 0.45 * math.cos(math.pi * done))
+
+    def _check(self, validation: Sampler) -> float:
+        loss = validation_loss(self.averaged, validation)
+        if not math.isfinite(loss):
+            raise ForeactError(
+                f"training diverged by step {self.step}; lower learning_rate in a --config file"
+            )
+        if loss < self.best["loss"]:
+            weights = copy.deepcopy(self.averaged.state_dict())
+            self.best = {"loss": loss, "step": self.step, "weights": weights}
+        return loss
+
+    def _save(self) -> None:
+        stored = {
+            name: getattr(self, name).state_dict() for name in ("network", "averaged", "optimizer")
+        }
+        with atomic(self.run / CHECKPOINT) as draft, draft.open("wb") as file:
+            torch.save({"format": FORMAT, "step": self.step, "best": self.best, **stored}, file)
+
+
+def _optimizer(network: Network, config: TrainConfig) -> torch.optim.Optimizer:
+    weights = list(network.parameters())
+    groups = [
+        {"params": [w for w in weights if w.ndim > 1], "weight_decay": config.weight_decay},
+        {"params": [w for w in weights if w.ndim <= 1], "weight_decay": 0.0},
+    ]
+    if config.optimizer == "sgd":
+        return torch.optim.SGD(groups, config.learning_rate, momentum=0.9, fused=True)
+    return torch.optim.AdamW(groups, config.learning_rate, fused=True)
+
+
+def _mixed_precision(device: torch.device) -> bool:
+    return device.type == "cuda" and torch.cuda.is_bf16_supported(including_emulation=False)

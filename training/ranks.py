@@ -1,0 +1,45 @@
+"""Where training runs: one process, or one of several under `torchrun`."""
+
+from collections.abc import Iterator
+from contextlib import contextmanager
+from typing import NamedTuple
+
+import torch
+from torch import distributed, nn
+
+from foreact.core.errors import SetupError
+
+
+class Rank(NamedTuple):
+    device: torch.device
+    number: int = 0
+    count: int = 1
+
+    def share(self, module: nn.Module) -> nn.Module:
+        """`module`, with its gradients averaged over all ranks."""
+        if self.count == 1:
+            return module
+        # Each stage leaves the other's weights unused.
+        return nn.parallel.DistributedDataParallel(module, find_unused_parameters=True)
+
+
+@contextmanager
+def join(device: str) -> Iterator[Rank]:
+    if device == "cuda" and not torch.cuda.is_available():
+        raise SetupError(
+            "CUDA was asked for, but torch finds no GPU. Check the driver with `nvidia-smi` and "
+            "install a CUDA build of torch, or use --device cpu"
+        )
+    cuda = device != "cpu" and torch.cuda.is_available()
+    if not (distributed.is_available() and distributed.is_torchelastic_launched()):
+        yield Rank(torch.device("cuda" if cuda else "cpu"))
+        return
+    place = torch.device("cuda", distributed.get_node_local_rank()) if cuda else torch.device("cpu")
+    if cuda:
+        torch.cuda.set_device(place)
+    distributed.init_process_group("nccl" if cuda else "gloo")
+    try:
+        yield Rank(place, distributed.get_rank(), distributed.get_world_size())
+        distributed.barrier()
+    finally:
+        distributed.destroy_process_group()

@@ -1,0 +1,165 @@
+"""Batches: recordings, cuts in them, and horizons after the cuts."""
+
+import math
+from collections.abc import Sequence
+from typing import Any, NamedTuple
+
+import numpy as np
+import torch
+from numpy.random import Generator
+from numpy.typing import NDArray
+from torch import Tensor
+
+from foreact.core.dataset import UNLABELLED
+from foreact.core.steps import Floats, one_hot
+from foreact.model.network import Excerpts, Targets
+from foreact.training.augment import corrupted, stretched
+from foreact.training.config import TrainConfig
+from foreact.training.corpus import Actions, Corpus, Seconds, Track
+from foreact.training.targets import NEVER, next_onsets, targets_after
+
+EXCERPTS = 64
+EXCERPT_STEPS = 48
+MAX_INSTANCES = 1024
+
+
+class Batch(NamedTuple):
+    steps: Tensor
+    """[R, T, D]: R pieces of recordings, padded at the end."""
+    labels: Tensor
+    """[R, T]"""
+    streams: Tensor
+    """[B]: the piece that each cut is in."""
+    cuts: Tensor
+    """[B]: how many of its steps come before the cut."""
+    times: Tensor
+    """[B, H, K]: seconds after the cut. The last of each K is the horizon."""
+    targets: Targets
+
+
+class Sampler:
+    """Draws labelled moments uniformly. A batch depends only on the generator that it is given."""
+
+    def __init__(self, corpus: Corpus, tracks: Sequence[Track], config: TrainConfig) -> None:
+        self.corpus, self.tracks, self.config = corpus, tracks, config
+        self.signature = corpus.signature
+        self.noise = config.noise_for(self.signature)
+        labelled = np.array([_labelled_seconds(track).sum() for track in tracks])
+        self._chances = labelled / labelled.sum()
+        self._instances = min(max(len(track.actions) for track in tracks), MAX_INSTANCES)
+        # Cuts share one pass over a piece, so they lie within this many steps of each other.
+        self._spread = max(self.signature.context_steps, 2 * config.cuts) if config.cuts > 1 else 1
+
+    def batch(self, random: Generator, recordings: int, horizons: Seconds | None = None) -> Batch:
+        """Random horizons, or the given ones after every cut."""
+        pieces = [
+            self._piece(self.tracks[index], random, horizons)
+            for index in random.choice(len(self.tracks), recordings, p=self._chances)
+        ]
+        steps, labels, cuts, times, *targets = (list(field) for field in zip(*pieces, strict=True))
+        if self.noise:
+            others = [self._somewhere(random, len(piece)) for piece in steps]
+            steps = [
+                corrupted(a, b, self.noise, random) for a, b in zip(steps, others, strict=True)
+            ]
+        joined = Targets(*(torch.from_numpy(np.concatenate(field)) for field in targets))
+        most = max(int((joined.actions != UNLABELLED).sum(-1).max()), 1)
+        return Batch(
+            steps=_padded(steps, 0),
+            labels=_padded(labels, UNLABELLED),
+            streams=torch.arange(recordings).repeat_interleave(self.config.cuts),
+            cuts=torch.from_numpy(np.concatenate(cuts)),
+            times=torch.from_numpy(np.concatenate(times)).float(),
+            targets=joined._replace(
+                actions=joined.actions[:, :, :most], spans=joined.spans[:, :, :most]
+            ),
+        )
+
+    def excerpts(self, random: Generator) -> Excerpts:
+        """True segments or, as an ablation, sliding windows; each with the actions that follow."""
+        step, pieces, later = self.signature.step, [], []
+        for index in random.choice(len(self.tracks), EXCERPTS, p=self._chances):
+            track = self.tracks[index]
+            run = random.choice(np.flatnonzero(_labelled_seconds(track)))
+            begin, end = track.edges[run : run + 2]
+            if self.config.first_stage_reads == "windows":
+                end = random.uniform(0, track.duration)
+                begin = max(end - self.config.network["window"] * step, 0)
+            count = min(max(round((end - begin) / step), 1), EXCERPT_STEPS)
+            pieces.append(self._steps(track, track, end - step * np.arange(count)[::-1])[0])
+            later.append(
+                next_onsets(track, np.array([end]), len(self.signature.actions))[0] < NEVER
+            )
+        real = _padded([np.ones(len(piece), bool) for piece in pieces], False)
+        return Excerpts(_padded(pieces, 0), real, torch.from_numpy(np.array(later)).float())
+
+    def _piece(
+        self, source: Track, random: Generator, horizons: Seconds | None
+    ) -> tuple[NDArray[Any], ...]:
+        config, signature, step = self.config, self.signature, self.signature.step
+        track = stretched(source, config.stretch, random)
+        weights = _labelled_seconds(track)
+        run = random.choice(len(weights), p=weights / weights.sum())
+        moment = random.uniform(*track.edges[run : run + 2])
+        # Step i ends at `origin + i * step`. Work with no beginning can be joined at any time.
+        origin = random.uniform(0, min(step, moment))
+        if signature.continuous and random.random() < 0.2:
+            origin = random.uniform(0, moment)
+        # Cuts come from the block that holds `moment`, which keeps every moment equally likely.
+        total = int((track.duration - origin) / step) + 1
+        block = int((moment - origin) / step) // self._spread * self._spread
+        cuts = random.integers(block, min(block + self._spread, total), config.cuts)
+        first = max(int(cuts.min()) + 1 - signature.context_steps, 0)
+        steps, labels = self._steps(source, track, origin + step * np.arange(first, cuts.max() + 1))
+        times = self._times(random, horizons)
+        targets = targets_after(
+            track, origin + step * cuts, times, actions=len(signature.actions),
+            instances=self._instances,
+        )  # fmt: skip
+        return steps, labels, cuts + 1 - first, times, *targets
+
+    def _times(self, random: Generator, horizons: Seconds | None) -> Seconds:
+        """Every doubling of the horizon gets the same attention."""
+        config, longest = self.config, self.signature.max_horizon
+        if horizons is not None:
+            return np.tile(horizons[:, None], (config.cuts, 1, 1))
+        shortest = min(self.signature.step, longest) / 2
+        shape = (config.cuts, config.horizons, config.times)
+        # The offset moves some of it from the shortest, at which little ever changes.
+        offset = 4 * shortest
+        logs = random.uniform(math.log(shortest / 2 + offset), math.log(longest + offset), shape)
+        horizon = np.exp(logs[..., :1]) - offset
+        shares = random.random(shape) ** 1.5
+        shares[..., -1] = 1
+        return np.maximum(horizon * shares, 1e-3 * shortest)
+
+    def _steps(self, source: Track, track: Track, ends: Seconds) -> tuple[Floats, Actions]:
+        """The steps of `source` that end at `ends` on the clock of its stretched `track`."""
+        labels, step = track.action_before(ends), self.signature.step
+        if self.signature.input == "features":
+            middles = np.interp(ends - step / 2, track.edges, source.edges)
+            return self.corpus.features(source, (middles / step).astype(np.int64)), labels
+        # A label model goes on seeing the last label that there was.
+        seen = np.maximum.accumulate(np.where(labels != UNLABELLED, np.arange(len(labels)), 0))
+        steps = one_hot(labels[seen], self.signature.feature_dim)
+        return steps * (labels[seen, None] != UNLABELLED), labels
+
+    def _somewhere(self, random: Generator, count: int) -> Floats:
+        """Up to `count` steps from anywhere in the corpus."""
+        track = self.tracks[random.choice(len(self.tracks), p=self._chances)]
+        length = min(count * self.signature.step, track.duration)
+        ends = random.uniform(length, track.duration) - np.arange(0, length, self.signature.step)
+        return self._steps(track, track, ends[::-1])[0]
+
+
+def _labelled_seconds(track: Track) -> Seconds:
+    seconds: Seconds = np.diff(track.edges) * (track.actions[:-1] != UNLABELLED)
+    return seconds
+
+
+def _padded(pieces: Sequence[NDArray[Any]], filler: float) -> Tensor:
+    shape = (len(pieces), max(map(len, pieces)), *pieces[0].shape[1:])
+    padded = np.full(shape, filler, pieces[0].dtype)
+    for row, piece in zip(padded, pieces, strict=True):
+        row[: len(piece)] = piece
+    return torch.from_numpy(padded)

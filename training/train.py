@@ -1,0 +1,154 @@
+"""From a dataset to a finished run."""
+
+import tempfile
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+
+import torch
+from filelock import FileLock, Timeout
+from pydantic import BaseModel
+
+from foreact.core.dataset import Dataset
+from foreact.core.errors import BundleError
+from foreact.core.files import atomic
+from foreact.core.info import Signature
+from foreact.core.manifest import Provenance, read_versioned
+from foreact.core.progress import Progress, silent
+from foreact.model.card import CARD, FORMAT, Card, load_network, read_card, save_run
+from foreact.model.families import build
+from foreact.model.inputs import Normaliser
+from foreact.model.network import Network
+from foreact.training.config import TrainConfig, make_signature
+from foreact.training.corpus import Corpus, cut_validation
+from foreact.training.loop import CHECKPOINT, Loop
+from foreact.training.ranks import join
+from foreact.training.sampling import Sampler
+from foreact.training.validation import beside_repeat, calibrate, fit_balance, gather_outcomes
+from foreact.training.warm_start import grown, inherit
+
+BRIEF = "run.json"
+
+
+class Brief(BaseModel):
+    """What a run set out to do. Only the same can resume it."""
+
+    format: int = FORMAT
+    signature: Signature
+    training: Provenance
+
+
+def train(
+    dataset: Dataset,
+    config: TrainConfig,
+    run: Path,
+    *,
+    device: str = "auto",
+    resume: bool = False,
+    warm_start: Path | None = None,
+    progress: Progress = silent,
+) -> Card:
+    """Train on `dataset.train` into the folder `run`. `dataset.test` is never read.
+
+    A `warm_start` bundle gives the first weights, and fixes the family, input and time scales.
+    """
+    fitting, validating = cut_validation(dataset.train, config.validation)
+    signature, earlier = make_signature(dataset, config), None
+    if warm_start is not None:
+        card, earlier = load_network(warm_start)
+        signature = grown(card.signature, signature)
+        network_config = card.training.config["network"]
+        config = config.model_copy(update={"network": network_config, "first_stage": 0})
+    provenance = Provenance(
+        config=config.model_dump(mode="json"),
+        trained_on=tuple(recording.fingerprint for recording in fitting),
+        validated_on=tuple(recording.fingerprint for recording in validating),
+        credit=config.credit,
+    )
+    torch.manual_seed(config.seed)
+    network = build(signature, config.network)
+
+    with (
+        join(device) as rank,
+        _claim(run, Brief(signature=signature, training=provenance), resume, rank.number == 0),
+        tempfile.TemporaryFile(dir=run) as scratch,
+    ):
+        if (run / CARD).is_file():
+            return read_card(run)
+        progress = progress if rank.number == 0 else silent
+        corpus = Corpus(signature, dataset.actions, scratch)
+        training = Sampler(corpus, corpus.add(fitting, progress), config)
+        if earlier is not None:
+            inherit(network, earlier)
+        elif signature.input == "features":
+            _standardise(network, corpus)
+        tracks = corpus.add(validating, progress)
+        validation = Sampler(corpus, tracks, config.model_copy(update={"stretch": 0}))
+        clean = Sampler(corpus, tracks, config.model_copy(update={"stretch": 0, "noise": 0}))
+
+        loop = Loop(network, config, rank, run)
+        if resume and (run / CHECKPOINT).is_file():
+            loop.restore()
+        network = loop.fit(training, validation, progress)
+        outcomes = gather_outcomes(network, validation)
+        calibration = calibrate(outcomes)
+        scores = {
+            "step": loop.best["step"],
+            "loss": round(loop.best["loss"], 4),
+            "horizons": beside_repeat(network, clean),
+        }
+        card = Card(
+            signature=signature,
+            training=provenance.model_copy(update={"validation": scores}),
+            calibration=calibration,
+            balance=fit_balance(outcomes, calibration.at_scale, training),
+        )
+        if rank.number == 0:
+            save_run(run, card, network)
+            (run / CHECKPOINT).unlink()
+    return card
+
+
+def _standardise(network: Network, corpus: Corpus) -> None:
+    mean, scale = map(torch.from_numpy, corpus.statistics())
+    for module in network.modules():
+        if isinstance(module, Normaliser):
+            module.mean, module.scale = mean, scale
+
+
+@contextmanager
+def _claim(run: Path, brief: Brief, resume: bool, lead: bool) -> Iterator[None]:
+    """Hold `run` for this training, which must overwrite nothing."""
+    run.mkdir(parents=True, exist_ok=True)
+    if not lead:
+        yield
+        return
+    try:
+        lock = FileLock(run / ".lock").acquire(timeout=0)
+    except Timeout:
+        raise BundleError(f"another training is writing to {run}") from None
+    with lock:
+        if resume and (run / BRIEF).is_file():
+            _check_same(run, read_versioned(Brief, run / BRIEF, FORMAT), brief)
+        elif any(not path.name.startswith(".") for path in run.iterdir()):
+            remedy = "add --resume to go on with it, or " if (run / BRIEF).is_file() else ""
+            raise BundleError(f"{run} is not empty; {remedy}choose another folder")
+        else:
+            with atomic(run / BRIEF) as draft:
+                draft.write_text(brief.model_dump_json(indent=1) + "\n", "utf-8")
+        yield
+
+
+def _check_same(run: Path, stored: Brief, wanted: Brief) -> None:
+    before, now = stored.training.config, wanted.training.config
+    changed = [f"{key} = {before[key]}" for key in before if before[key] != now.get(key)]
+    if (stored.signature, stored.training.trained_on) != (
+        wanted.signature,
+        wanted.training.trained_on,
+    ):
+        changed = changed or ["other data"]
+    if changed:
+        raise BundleError(
+            f"{run} was begun with {', '.join(changed)}; resume it as it was, "
+            "or choose another folder"
+        )
