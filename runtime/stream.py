@@ -1,33 +1,92 @@
-"""One live stream, in process."""
+"""One live stream, in process. The network streams have the same methods."""
 
 from collections.abc import Sequence
+from typing import Self, Unpack
 
 from numpy.typing import ArrayLike
 
 from foreact.core.errors import parse
-from foreact.core.frames import check_frames
-from foreact.core.prediction import Prediction
-from foreact.core.question import Question, Timing
+from foreact.core.feed import Feed
+from foreact.core.frames import Segments
+from foreact.core.live import LivePrediction, LiveStream
+from foreact.core.question import Question, QuestionFields
 from foreact.runtime.engine import Engine
 from foreact.runtime.job import Job
 
 
-class Stream:
-    def __init__(self, engine: Engine, *, fps: float, offset: int, question: Question) -> None:
+class Stream(LiveStream):
+    def __init__(
+        self,
+        engine: Engine,
+        *,
+        fps: float | None,
+        offset: int,
+        question: Question,
+        max_gap: float | None,
+    ) -> None:
+        feed = Feed.start(engine.info, fps=fps, offset=offset, max_gap=max_gap)
+        super().__init__(engine.info, feed)
         self._engine = engine
         self._plan = engine.plan(question)
-        self._pooler = engine.manifest.pooler(parse(Timing, {"fps": fps, "offset": offset}))
         self._state = engine.empty
 
     def send(
-        self, features: ArrayLike | None = None, *, labels: Sequence[str] | None = None
-    ) -> Prediction | None:
+        self,
+        features: ArrayLike | None = None,
+        *,
+        labels: Sequence[str] | None = None,
+        times: ArrayLike | None = None,
+    ) -> LivePrediction | None:
         """Take frames; if they complete a step, answer the standing question as of the last."""
-        manifest = self._engine.manifest
-        frames = check_frames(manifest, features, labels)
-        pooler, observation = self._pooler.push(frames, keep=manifest.context_steps)
-        plan = self._plan if len(observation.steps) else None
-        job = Job(self._engine, self._state, observation, plan)
-        prediction = job.finish()
-        self._pooler, self._state = pooler, job.state
-        return prediction
+        return self.latest() if self._take(features, labels, times) else None
+
+    def push(
+        self,
+        features: ArrayLike | None = None,
+        *,
+        labels: Sequence[str] | None = None,
+        times: ArrayLike | None = None,
+    ) -> None:
+        """Take frames, and leave any prediction for `latest`."""
+        self._take(features, labels, times)
+
+    def query(self, **question: Unpack[QuestionFields]) -> LivePrediction:
+        """Answer a question at once. It becomes the standing one."""
+        plan = self._engine.plan(parse(Question, question))
+        answer = Job(self._engine, self._state, self._feed.now(), plan).finish()
+        assert answer is not None
+        self._plan = plan
+        return self._hand_over(*self._keep(answer, self._feed))
+
+    def truth(self, segments: Segments) -> None:
+        """Check what really happened, as a server would. Only a server scores it."""
+        self._feed.check_truth(segments)
+
+    def reset(self) -> None:
+        """End the activity and begin a new one."""
+        self._feed, self._state = self._feed.restarted(), self._engine.empty
+
+    def close(self) -> None:
+        """In process there is nothing to release."""
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self.close()
+
+    def _take(
+        self, features: ArrayLike | None, labels: Sequence[str] | None, times: ArrayLike | None
+    ) -> bool:
+        """Whether the frames brought a new prediction."""
+        feed, updates = self._feed.push(features, labels, times, keep=self.info.context_steps)
+        activity, observation = updates[-1]
+        state = self._state if activity == self._feed.activity else self._engine.empty
+        answer = None
+        if len(observation.steps):
+            job = Job(self._engine, state, observation, self._plan)
+            answer, state = job.finish(), job.state
+        self._feed, self._state = feed, state
+        if answer is not None:
+            self._keep(answer, feed)
+        return answer is not None

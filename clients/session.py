@@ -1,0 +1,178 @@
+"""What a network stream does, written once: `stream.py` gives it a blocking and an async face."""
+
+import asyncio
+import threading
+from collections.abc import Sequence
+from itertools import groupby
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from foreact.clients.endpoint import UnavailableError
+from foreact.clients.link import Link, Reply
+from foreact.clients.wire import decode_prediction, partial_fields, question_fields
+from foreact.core.errors import ForeactError, parse
+from foreact.core.feed import Feed, Update, log
+from foreact.core.frames import Segments
+from foreact.core.live import LivePrediction, LiveStream
+from foreact.core.question import Question, QuestionFields
+from foreact.core.steps import Observation, one_hot
+
+BACKLOG_BYTES = 256 << 20
+
+
+class Session(LiveStream):
+    """Frames are pooled on the caller's thread; only the coroutines run on the link's loop."""
+
+    def __init__(self, link: Link, feed: Feed, loop: asyncio.AbstractEventLoop) -> None:
+        super().__init__(link.model, feed)
+        self._link = link
+        self._loop = loop
+        self._closed = False
+        self._turn = asyncio.Lock()
+        self._guard = threading.Lock()
+        self._backlog: list[Update] = []
+        self._backlog_feed = feed
+        self._backlog_bytes = 0
+        self._sender: asyncio.Task[None] | None = None
+        self._failure: ForeactError | None = None
+
+    def push(
+        self,
+        features: ArrayLike | None = None,
+        *,
+        labels: Sequence[str] | None = None,
+        times: ArrayLike | None = None,
+    ) -> None:
+        """Take frames without waiting, even in an outage, and leave the answer for `latest`."""
+        if (pooled := self._pool(features, labels, times)) is None:
+            return
+        if self._backlog_bytes > BACKLOG_BYTES:
+            raise UnavailableError("the server is too far behind to push more", code="busy")
+        self._feed, updates = pooled
+        with self._guard:
+            idle = not self._backlog
+            for activity, (steps, partial, observed) in updates:
+                # A copy, since the caller may reuse its array before the steps are sent.
+                steps = one_hot(steps, self._feed.model.feature_dim).copy()
+                self._backlog.append(Update(activity, Observation(steps, partial, observed)))
+                self._backlog_bytes += steps.nbytes
+            self._backlog_feed = self._feed
+        if idle:
+            self._loop.call_soon_threadsafe(self._wake)
+
+    def _pool(
+        self, features: ArrayLike | None, labels: Sequence[str] | None, times: ArrayLike | None
+    ) -> tuple[Feed, list[Update]] | None:
+        """What must be sent for these frames. If that is nothing, they are taken here and now."""
+        self._check()
+        feed, updates = self._feed.push(features, labels, times)
+        if any(len(update.observation.steps) for update in updates):
+            return feed, updates
+        self._feed = feed
+        return None
+
+    async def _send(self, feed: Feed, updates: list[Update]) -> LivePrediction | None:
+        before, self._feed = self._feed, feed
+        try:
+            async with self._turn:
+                await self._catch_up()
+                reply = await self._link.extend(updates)
+        except BaseException:
+            self._feed = before
+            raise
+        if not len(updates[-1].observation.steps):
+            return None
+        return self._hand_over(*self._answer(reply, feed))
+
+    async def _query(self, fields: QuestionFields) -> LivePrediction:
+        question, feed = parse(Question, fields), self._feed
+        reply = await self._tell({"type": "query", **question_fields(question)}, feed.now())
+        self._link.question = question
+        return self._hand_over(*self._answer(reply, feed))
+
+    async def _truth(self, segments: Segments) -> None:
+        checked = [segment.model_dump() for segment in self._feed.check_truth(segments)]
+        pooler = self._feed.pooler
+        now = self._feed.now() if pooler.partial is not None else None
+        # A frame can outlast the last step that it completes, and the server hears only of steps.
+        known = pooler.observed if now else pooler.step_of(pooler.frames) * self.info.step
+        clipped = [{**it, "end": min(it["end"], known)} for it in checked if it["start"] < known]
+        await self._tell({"type": "truth", "segments": clipped}, now)
+
+    async def _reset(self) -> None:
+        await self._tell({"type": "reset"})
+        self._feed = self._feed.restarted()
+
+    async def _close(self) -> None:
+        self._closed = True
+        try:
+            # Pushed frames get a moment to arrive, but leaving does not wait out an outage.
+            async with asyncio.timeout(1), self._turn:
+                await self._catch_up()
+        except TimeoutError:
+            pass
+        finally:
+            if self._sender is not None:
+                self._sender.cancel()
+            await self._link.close()
+
+    async def _tell(self, message: dict[str, object], now: Observation | None = None) -> Reply:
+        self._check()
+        activity = self._feed.activity
+        async with self._turn:
+            await self._catch_up()
+            await self._link.enter(activity)
+            if now is not None:
+                message |= partial_fields(self._feed.model, now, self._link.past.stop)
+            return await self._link.ask(message)
+
+    def _check(self) -> None:
+        if self._closed:
+            raise ForeactError("this stream is closed; open a new one", code="closed")
+        if self._failure is not None:
+            failure, self._failure = self._failure, None
+            raise failure
+
+    def _answer(self, reply: Reply, feed: Feed) -> tuple[int, LivePrediction]:
+        self.info = self._link.model
+        return self._keep(decode_prediction(reply), feed)
+
+    def _wake(self) -> None:
+        if not self._closed and (self._sender is None or self._sender.done()):
+            self._sender = self._loop.create_task(self._send_pushed())
+
+    async def _send_pushed(self) -> None:
+        async with self._turn:
+            await self._catch_up()
+
+    async def _catch_up(self) -> None:
+        """Send what was pushed, in as few messages as hold it, so only its end is answered."""
+        while self._backlog:
+            with self._guard:
+                updates, feed = _merged(self._backlog), self._backlog_feed
+                self._backlog, self._backlog_bytes = [], 0
+            try:
+                reply = await self._link.extend(updates)
+            except UnavailableError as error:
+                # A camera goes on through an outage of any length; `age` shows that there is one.
+                log.warning("%s", error)
+                self._link.pass_over(updates, replay=True)
+            except ForeactError as error:
+                self._link.pass_over(updates, replay=False)
+                self._failure = error
+            except asyncio.CancelledError:
+                self._link.pass_over(updates, replay=True)
+                raise
+            else:
+                if len(updates[-1].observation.steps):
+                    self._answer(reply, feed)
+
+
+def _merged(updates: list[Update]) -> list[Update]:
+    merged = []
+    for activity, group in groupby(updates, lambda update: update.activity):
+        observations = [update.observation for update in group]
+        steps = np.concatenate([observation.steps for observation in observations])
+        merged.append(Update(activity, observations[-1]._replace(steps=steps)))
+    return merged

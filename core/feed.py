@@ -1,0 +1,129 @@
+"""A stream's frames as its caller sends them, counted or timed, turned into steps."""
+
+import logging
+import time
+from collections.abc import Sequence
+from itertools import pairwise
+from typing import NamedTuple, Self
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from foreact.core.errors import InputError, parse, quoted
+from foreact.core.frames import Segments, check_frames
+from foreact.core.info import Signature
+from foreact.core.question import Segment, Timing
+from foreact.core.steps import Observation, Pooler, Rows, one_hot
+from foreact.core.timestamps import TICK, Times, check_times, pool_numbered
+
+DEFAULT_GAP = 30.0
+LONGEST_GAP = 86_400.0
+
+log = logging.getLogger("foreact.stream")
+
+
+class Update(NamedTuple):
+    """What frames add to one activity. The activities of a stream are counted from 0."""
+
+    activity: int
+    observation: Observation
+
+
+class Clock(NamedTuple):
+    """Where an activity sits on the caller's clock."""
+
+    origin: float
+    """The time of frame 0."""
+    newest: float
+    last: Rows | None = None
+    """The newest step, for a gap to repeat."""
+
+
+class Feed(NamedTuple):
+    """A value: a stream that keeps the old one until its work succeeds loses nothing to errors."""
+
+    model: Signature
+    fps: float | None
+    max_gap: float
+    pooler: Pooler
+    activity: int = 0
+    taken: float | None = None
+    """When this activity's newest frame was handed over, by `time.monotonic`."""
+    clock: Clock | None = None
+
+    @classmethod
+    def start(
+        cls, model: Signature, *, fps: float | None, offset: int, max_gap: float | None
+    ) -> Self:
+        if fps is None and offset:
+            raise InputError("offset: expected none without fps, which says how long frames last")
+        if max_gap is None:
+            # Readings without a rate may come only when something changes.
+            max_gap = DEFAULT_GAP if fps is not None else max(DEFAULT_GAP, model.context)
+        elif not isinstance(max_gap, int | float) or not 0 < max_gap <= LONGEST_GAP:
+            raise InputError(
+                f"max_gap: expected seconds above 0, up to {LONGEST_GAP:g}, got {quoted(max_gap)}"
+            )
+        timing = parse(Timing, {"fps": 1 / TICK if fps is None else fps, "offset": offset})
+        return cls(model, fps, max_gap, model.pooler(timing))
+
+    def push(
+        self,
+        features: ArrayLike | None,
+        labels: Sequence[str] | None,
+        times: ArrayLike | None,
+        *,
+        keep: int | None = None,
+    ) -> tuple["Feed", list[Update]]:
+        """The feed after these frames, and an update for each activity that they belong to."""
+        frames = check_frames(self.model, features, labels)
+        if self.taken is not None and (times is None) != (self.clock is None):
+            raise InputError("times: expected them with all frames of an activity, or with none")
+        if times is not None:
+            return self._push_timed(one_hot(frames, self.model.feature_dim), times)
+        if self.fps is None:
+            raise InputError("expected times with the frames, or an fps when the stream is opened")
+        pooler, observation = self.pooler.push(frames, keep=keep)
+        feed = Feed(self.model, self.fps, self.max_gap, pooler, self.activity, time.monotonic())
+        return feed, [Update(self.activity, observation)]
+
+    def restarted(self) -> "Feed":
+        """The feed at the beginning of the next activity."""
+        pooler = Pooler(self.pooler.fps, self.pooler.rate, self.pooler.mean, frames=0)
+        return Feed(self.model, self.fps, self.max_gap, pooler, self.activity + 1)
+
+    def now(self) -> Observation:
+        """What a question asked between frames is answered from."""
+        if self.taken is None:
+            raise InputError("expected frames before a query, got no frames")
+        return Observation(np.empty(0, np.intp), self.pooler.partial, self.pooler.observed)
+
+    def check_truth(self, segments: Segments) -> list[Segment]:
+        checked = [parse(Segment, segment) for segment in segments]
+        now = self.pooler.observed
+        if (end := max((segment.end for segment in checked), default=0)) > now + TICK:
+            raise InputError(f"segments: expected none past now, {now:g} s, got an end of {end:g}")
+        return checked
+
+    def _push_timed(self, frames: Rows, given: ArrayLike) -> tuple["Feed", list[Update]]:
+        newest = None if self.clock is None else self.clock.newest
+        times = check_times(given, len(frames), newest=newest, slack=self.model.step)
+        before = np.concatenate([times[:1] if newest is None else [newest], times[:-1]])
+        gaps = times - before - 1 / self.pooler.fps
+        feed, updates = self, []
+        for begin, end in pairwise(sorted({0, *np.flatnonzero(gaps > self.max_gap), len(times)})):
+            if gaps[begin] > self.max_gap:
+                log.warning("no frame for %.1f s: a new activity begins", gaps[begin])
+                feed = feed.restarted()
+            feed, observation = feed._pool(frames[begin:end], times[begin:end])
+            updates.append(Update(feed.activity, observation))
+        return feed, updates
+
+    def _pool(self, frames: Rows, times: Times) -> tuple["Feed", Observation]:
+        origin, _, last = self.clock or Clock(times[0] - self.pooler.observed, times[0])
+        numbers = np.rint((times - origin) * self.pooler.fps).astype(np.int64)
+        pooler, observation = pool_numbered(self.pooler, frames, numbers, last)
+        if len(observation.steps):
+            last = observation.steps[-1:].copy()
+        clock = Clock(origin, times[-1], last)
+        return self._replace(pooler=pooler, taken=time.monotonic(), clock=clock), observation

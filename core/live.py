@@ -1,0 +1,70 @@
+"""What every stream has in common, in process or over the network: how it hands out predictions."""
+
+import time
+from dataclasses import dataclass, field
+from typing import Any
+
+from foreact.core.feed import Feed
+from foreact.core.info import ModelInfo
+from foreact.core.prediction import Prediction
+
+
+@dataclass(kw_only=True)
+class LivePrediction(Prediction):
+    """A stream's prediction. The flags compare it with the one that the caller got before."""
+
+    new_activity: bool = False
+    """A reset or a long gap came in between, and `observed` counts from there."""
+    new_version: bool = False
+    """The stream resumed on another version of the model."""
+    taken: float = field(compare=False, repr=False)
+    """When its newest frame was handed over, by `time.monotonic`."""
+
+    @property
+    def age(self) -> float:
+        """Seconds since its "now". Take them off any countdown."""
+        return time.monotonic() - self.taken
+
+    def fields(self) -> dict[str, Any]:
+        fields = super().fields()
+        del fields["taken"]
+        return {name: value for name, value in fields.items() if value is not False}
+
+
+class LiveStream:
+    def __init__(self, info: ModelInfo, feed: Feed) -> None:
+        self.info = info
+        """The model that gave the newest answer."""
+        self._feed = feed
+        self._newest: tuple[int, LivePrediction] | None = None
+        self._seen = feed.activity, info.version
+        self._handed: LivePrediction | None = None
+
+    @property
+    def observed(self) -> float:
+        """Seconds from the start of the activity to the end of the last frame taken."""
+        return self._feed.pooler.observed
+
+    def latest(self, *, max_age: float | None = None) -> LivePrediction | None:
+        """This activity's newest prediction, unless it is older than `max_age`. Never waits."""
+        if self._newest is None:
+            return None
+        activity, prediction = self._newest
+        if activity != self._feed.activity or (max_age is not None and prediction.age > max_age):
+            return None
+        return self._hand_over(activity, prediction)
+
+    def _keep(self, answer: Prediction, feed: Feed) -> tuple[int, LivePrediction]:
+        """Make `answer`, which is as of `feed`, the newest."""
+        assert feed.taken is not None
+        prediction = LivePrediction(**vars(answer), taken=feed.taken)
+        prediction.observed = feed.pooler.observed
+        self._newest = feed.activity, prediction
+        return self._newest
+
+    def _hand_over(self, activity: int, prediction: LivePrediction) -> LivePrediction:
+        if prediction is not self._handed:
+            prediction.new_activity = activity != self._seen[0]
+            prediction.new_version = prediction.version != self._seen[1]
+            self._seen, self._handed = (activity, prediction.version), prediction
+        return prediction
