@@ -1,3 +1,175 @@
+"""`foreact inspect` and `foreact extract`."""
+
+from contextlib import nullcontext
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated, Any
+
 import typer
 
+from foreact.cli import dataset_options as opt
+from foreact.cli.terminal import plain, print_json, print_table, progress_bar, say
+
+if TYPE_CHECKING:
+    from foreact.core.dataset import Dataset
+    from foreact.core.manifest import Manifest
+    from foreact.core.readers.summary import Summary
+
 app = typer.Typer()
+
+MAX_RECORDINGS_SHOWN = 40
+
+
+@app.command()
+def inspect(
+    path: Annotated[Path, typer.Argument(metavar="DATA|BUNDLE")],
+    fps: opt.Fps = None,
+    split: opt.Split = None,
+    features: opt.Features = None,
+    labels_only: opt.LabelsOnly = False,
+    layout: opt.Layout = None,
+    label_fps: opt.LabelFps = None,
+    as_json: Annotated[bool, typer.Option("--json", help="Print JSON, with every detail.")] = False,
+) -> None:
+    """Show what is read from a dataset or a bundle, and what is wrong with it."""
+    from foreact.core.manifest import MANIFEST, Manifest
+    from foreact.core.readers import list_splits
+    from foreact.core.readers.recorded import start_times
+    from foreact.core.readers.summary import summarise
+
+    if (path / MANIFEST).is_file():
+        manifest = Manifest.read(path)
+        manifest.verify(path)
+        return print_json(manifest.model_dump()) if as_json else _print_bundle(manifest)
+    dataset = _read_as_it_stands(
+        path,
+        fps=fps,
+        split=split,
+        features=features,
+        labels_only=labels_only,
+        layout=layout,
+        label_fps=label_fps,
+    )
+    summary = summarise(dataset, list_splits(path), start_times(path))
+    return print_json(summary.model_dump()) if as_json else _print_dataset(summary)
+
+
+@app.command()
+def extract(
+    videos: Annotated[
+        list[Path], typer.Argument(metavar="VIDEO ...", help="Video files, or folders of them.")
+    ],
+    out: Annotated[Path, typer.Option(metavar="DIR", help="Gets NAME.npy for each video.")],
+    backbone: opt.BackboneName = None,
+    fps: Annotated[
+        float | None, typer.Option(help="Feature frames a second; default 2. Not the video's rate.")
+    ] = None,
+) -> None:
+    """Turn videos into features. Run it again to resume, or to add videos."""
+    from foreact.core.progress import silent
+    from foreact.video import extraction
+
+    found = extraction.find_videos(videos)
+    new = len(extraction.pending(found, out))
+    with progress_bar() if new else nullcontext(silent) as progress:
+        made = extraction.extract(found, out, backbone=backbone, fps=fps, progress=progress)
+    say(
+        f"{new} extracted and {len(found) - new} already done, in {out}: "
+        f"{made.name} at {made.fps:g} frames a second"
+    )
+
+
+def _read_as_it_stands(path: Path, **options: Any) -> "Dataset":
+    """The labels can be shown without choosing a split, extracting videos or knowing the rate."""
+    from dataclasses import replace
+
+    from foreact.core.errors import DataError
+    from foreact.core.readers import read_dataset
+    from foreact.video.dataset import plan
+    from foreact.video.extraction import pending
+
+    def labels_alone(why: str) -> "Dataset":
+        dataset = _read_as_it_stands(path, **options | {"features": None, "labels_only": True})
+        return replace(dataset, notes=(*dataset.notes, f"these are the labels alone: {why}"))
+
+    observed = not options["labels_only"]
+    if observed and options["features"] is None and (work := plan(path, None, options["fps"])):
+        if todo := pending(work.videos, work.out):
+            return labels_alone(f"{len(todo)} videos are yet to be extracted, as train will do")
+        options["features"] = work.out
+    try:
+        return read_dataset(path, **options)
+    except DataError as error:
+        if error.code == "split_required":
+            return _read_as_it_stands(path, **options | {"split": _first_split(path)})
+        if error.code == "fps_required" and observed:
+            return labels_alone("pass --fps to check them against the features")
+        raise
+
+
+def _first_split(path: Path) -> str:
+    from foreact.core.readers import list_splits
+
+    first = list_splits(path)[0]
+    say(f"note: showing split {first}; --split chooses another")
+    return first
+
+
+def _print_dataset(summary: "Summary") -> None:
+    observed = f"{summary.feature_dim} numbers a frame" if summary.feature_dim else "the labels"
+    made_by = f" from {summary.backbone.name}" if summary.backbone else ""
+    rates = ", ".join(f"{fps:g}" for fps in sorted({each.fps for each in summary.details}))
+    _print_facts(
+        recordings=f"{summary.recordings} ({summary.train} to train on, {summary.test} to test on)",
+        length=f"{summary.seconds:,.1f} s, of which {summary.unlabelled:,.1f} s are unlabelled",
+        segments=summary.segments,
+        observed=f"{observed}{made_by}, at {rates or 0} frames a second",
+    )
+    print()
+    print_table(
+        ["action", "segments", "seconds"],
+        ([name, summary.occurrences[name], f"{s:.1f}"] for name, s in summary.actions.items()),
+    )
+    # Recorded streams are all listed, because users need their names to label them.
+    recorded = any(each.started for each in summary.details)
+    if recorded or summary.recordings <= MAX_RECORDINGS_SHOWN:
+        print()
+        print_table(
+            ["recording", "began" if recorded else "subject", "side", "segments", "seconds"],
+            (
+                [
+                    each.name,
+                    f"{each.started:%Y-%m-%d %H:%M:%S} UTC" if each.started else each.subject,
+                    each.side,
+                    each.segments,
+                    f"{each.seconds:.1f}",
+                ]
+                for each in summary.details
+            ),
+        )
+    for note in summary.notes:
+        say(f"note: {note}")
+
+
+def _print_bundle(manifest: "Manifest") -> None:
+    training, backbone = manifest.training, manifest.backbone
+    _print_facts(
+        name=manifest.name,
+        version=manifest.version,
+        family=manifest.family,
+        input=f"{manifest.input}, {manifest.feature_dim} wide, at {manifest.fps:g} frames a second",
+        backbone=backbone and f"{backbone.name} ({backbone.fingerprint})",
+        step=f"{manifest.step:g} s",
+        context=f"{manifest.context:g} s",
+        max_horizon=f"{manifest.max_horizon:g} s",
+        actions=", ".join(manifest.actions),
+        trained_on=f"{len(training.trained_on)} recordings",
+        validated_on=f"{len(training.validated_on)} recordings",
+        credit=training.credit or None,
+        files=f"{len(manifest.files)}, which match their checksums",
+    )
+
+
+def _print_facts(**facts: object) -> None:
+    for name, value in facts.items():
+        if value is not None:
+            print(plain(f"{name:<13}{value}"))

@@ -5,7 +5,7 @@ from typing import TYPE_CHECKING, Annotated, Literal
 
 import typer
 
-from foreact.cli.terminal import say
+from foreact.cli.terminal import progress_bar, say
 
 if TYPE_CHECKING:
     from foreact.core.dataset import Dataset
@@ -22,7 +22,7 @@ LabelFps = Annotated[
     typer.Option("--label-fps", help="Labels a second in groundTruth/, if not the same as --fps."),
 ]
 Split = Annotated[
-    str | None, typer.Option("--split", metavar="K", help="Which of the dataset's splits.")
+    str | None, typer.Option("--split", metavar="K", help="Which of the dataset's splits, or all.")
 ]
 Features = Annotated[
     str | None,
@@ -39,6 +39,15 @@ Layout = Annotated[
         help="A frame is a row (TD) or a column (DT) of a features file, where that is ambiguous.",
     ),
 ]
+BackboneName = Annotated[
+    str | None,
+    typer.Option(
+        "--backbone",
+        metavar="NAME",
+        help="The image network for videos: a Hugging Face name or a folder. "
+        "Default facebook/dinov2-small.",
+    ),
+]
 
 
 def load_dataset(
@@ -50,11 +59,18 @@ def load_dataset(
     labels_only: bool = False,
     layout: Literal["TD", "DT"] | None = None,
     label_fps: float | None = None,
-    backbone: "Backbone | None" = None,
+    backbone: "Backbone | str | None" = None,
 ) -> "Dataset":
     """Read a dataset and print its notes. Its `videos/` are extracted first, by `backbone`."""
     from foreact.core.readers import read_dataset
+    from foreact.video.dataset import plan
+    from foreact.video.extraction import extract, pending
 
+    if features is None and not labels_only and (work := plan(path, backbone, fps)):
+        if pending(work.videos, work.out):
+            with progress_bar() as progress:
+                extract(work.videos, work.out, backbone=backbone, fps=fps, progress=progress)
+        features = str(work.out)
     dataset = read_dataset(
         path,
         fps=fps,

@@ -25,6 +25,7 @@ def train(
     labels_only: data_options.LabelsOnly = False,
     layout: data_options.Layout = None,
     label_fps: data_options.LabelFps = None,
+    backbone: data_options.BackboneName = None,
     preset: options.Preset = None,
     step: options.Step = None,
     context: options.Context = None,
@@ -47,6 +48,7 @@ def train(
     )  # fmt: skip
     dataset = data_options.load_dataset(
         data, fps=fps, split=split, features=features, labels_only=labels_only, layout=layout,
+        label_fps=label_fps, backbone=backbone,
     )  # fmt: skip
     if os.environ.get("RANK", "0") != "0":  # Under torchrun, one process speaks for all.
         train(dataset, settings, out, device=device, resume=resume)

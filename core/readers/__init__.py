@@ -16,6 +16,7 @@ from foreact.core.readers.options import Options
 from foreact.core.readers.splits import HELD_OUT, subject_hash
 
 __all__ = [
+    "ALL",
     "HELD_OUT",
     "Layout",
     "list_splits",

@@ -106,7 +106,7 @@ def _read_piece(path: Path) -> Piece | None:
         events = [parse(Event, line, error=DataError) for line in lines[1:]]
     except DataError as error:
         raise DataError(f"{path}: {error}") from None
-    frames = path.with_suffix(".frames").absolute()
+    frames = path.with_suffix(".frames").resolve()
     count = frames.stat().st_size // (header.width * 4) if frames.is_file() else 0
     return Piece(frames, header, events, header.first + count)
 

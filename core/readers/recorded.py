@@ -112,7 +112,7 @@ def read(path: Path, options: Options) -> Dataset:
     problems.check()
 
     if options.features:
-        chosen = options.features.absolute()
+        chosen = options.features.resolve()
         stretches = {n: s for n, s in stretches.items() if s.pieces[0].path.is_relative_to(chosen)}
     example = _one_input(path, stretches, options)
     observed = example if example and example.input == "features" else None

@@ -37,7 +37,10 @@ def choose_split(path: Path, splits: Sequence[str], split: int | str | None) -> 
         return splits[0]
     if str(split) not in splits:
         got = "none" if split is None else quoted(split)
-        raise DataError(f"{path}: expected --split with one of {', '.join(splits)}, got {got}")
+        raise DataError(
+            f"{path}: expected --split with one of {', '.join(splits)}, got {got}",
+            code="split_required" if split is None else None,
+        )
     return str(split)
 
 
