@@ -4,7 +4,7 @@ import numpy as np
 
 from foreact.core.dataset import UNLABELLED, Recording
 from foreact.core.info import END
-from foreact.core.manifest import Footprint, Manifest, Provenance, Ring
+from foreact.core.manifest import Calibration, Footprint, Manifest, Provenance, Ring
 from foreact.core.readers.labels import runs
 from foreact.runtime import Model
 from foreact.runtime.engine import Engine
@@ -43,6 +43,7 @@ def echo(actions, *, sure=0.8, trained_on=(), **signature):
         rings=(Ring(name="last", width=len(actions), answer_rows=1),),
         footprint=Footprint(step=1, horizon=1, time=1),
         balance=(1.0,) * (len(actions) + 1),
+        calibration=Calibration(),
         files={},
         training=Provenance(trained_on=tuple(each.fingerprint for each in trained_on)),
         **fields,

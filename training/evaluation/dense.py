@@ -1,5 +1,6 @@
 """The dense protocol of Abu Farha et al.: observe a share of a recording, label the next."""
 
+import re
 from collections.abc import Callable, Sequence
 from itertools import product
 from pathlib import Path
@@ -8,7 +9,7 @@ from typing import Literal, TypeAlias
 
 import numpy as np
 
-from foreact.core.dataset import Recording
+from foreact.core.dataset import UNLABELLED, Recording
 from foreact.core.errors import DataError, InputError, quoted
 from foreact.core.prediction import Span
 from foreact.core.progress import Progress, silent
@@ -75,21 +76,18 @@ def score_dense(
     tallies = {cell: (Confusion(len(trial.names)), Confusion(len(trial.names))) for cell in cells}
     for done, recording in enumerate(trial.recordings, 1):
         truth, fps = trial.renumber(recording.labels), recording.fps
-        viewer = Viewer(trial, trial.frames(recording), fps)
+        viewers = _viewers(trial, recording, recognised)
         for a, b in cells:
             cut, stop = bounds(recording, a, b)
-            if not 0 < cut < stop:
-                continue
-            if recognised and b == predicted[0]:
-                viewer = Viewer(trial, _recognise(trial, recognised, recording, a, cut), fps)
-            viewer.watch(cut)
-            answer = viewer.ask(horizon=(stop - cut) / fps, output="timeline", balanced=True)
-            guess = paint(trial, answer.timeline or [], stop - cut, fps)
-            tallies[a, b][0].add(truth[cut:stop], guess)
-            tallies[a, b][1].add(truth[cut:stop], np.full(stop - cut, viewer.repeat(answer)))
-            if results is not None:
-                labels = np.concatenate([truth[:cut], guess])
-                _write(trial, labels, results / f"obs{a:g}-pred{b:g}", recording.name)
+            if 0 < cut < stop:
+                (viewer := viewers[a]).watch(cut)
+                answer = viewer.ask(horizon=(stop - cut) / fps, output="timeline", balanced=True)
+                guess = paint(trial, answer.timeline or [], stop - cut, fps)
+                tallies[a, b][0].add(truth[cut:stop], guess)
+                tallies[a, b][1].add(truth[cut:stop], np.full(stop - cut, viewer.repeat(answer)))
+                if results is not None:
+                    labels = np.concatenate([truth[:cut], guess])
+                    _write(trial, labels, results / f"obs{a:g}-pred{b:g}", recording.name)
         progress("scoring", done, len(trial.recordings))
 
     if not all(model.true.any() for model, _ in tallies.values()):
@@ -117,20 +115,29 @@ def paint(trial: Trial, timeline: Sequence[Span], frames: int, fps: float) -> Ar
     return np.array([trial.index[span.action] for span in timeline])[spans]
 
 
-def _recognise(trial: Trial, labels: Recognised, recording: Recording, a: float, cut: int) -> Array:
-    found = labels(recording, a)
-    # Tools round the cut differently, and a frame either way is nothing more than that.
-    if not len(found) or len(found) < cut - 1:
-        raise DataError(
-            f"expected {cut} recognised labels for the first {a:.0%} of "
-            f"{quoted(recording.name)}, got {len(found)}"
-        )
-    return trial.renumber(np.append(found, found[-1])[:cut])
+def _viewers(
+    trial: Trial, recording: Recording, recognised: Recognised | None
+) -> dict[float, Viewer]:
+    """For each observed share. The recording's own frames need to be watched only once."""
+    if recognised is None:
+        return dict.fromkeys(OBSERVED, Viewer(trial, trial.frames(recording), recording.fps))
+    viewers = {}
+    for share in OBSERVED:
+        found, cut = recognised(recording, share), int(share * len(recording.labels))
+        # Tools round the cut differently, so one frame too few is no fault.
+        if len(found) < cut - 1:
+            raise DataError(
+                f"expected {cut} recognised labels for the first {share:.0%} of "
+                f"{quoted(recording.name)}, got {len(found)}"
+            )
+        labels = np.append(found, UNLABELLED)[:cut]
+        viewers[share] = Viewer(trial, trial.renumber(labels), recording.fps)
+    return viewers
 
 
 def _write(trial: Trial, labels: Array, folder: Path, name: str) -> None:
     """One file for each recording, with a word for each frame: the true past, then the future."""
     words = np.array([*("_".join(action.split()) for action in trial.names), "?"])
     folder.mkdir(parents=True, exist_ok=True)
-    file = folder / f"{name.replace('/', '_').replace(chr(92), '_')}.txt"
+    file = folder / re.sub(r"[/\\:]", "_", f"{name}.txt")
     file.write_text(f"### Frame level recognition: ###\n{' '.join(words[labels])}\n", "utf-8")

@@ -13,6 +13,9 @@ from foreact.core.steps import Rows
 from foreact.runtime import Model
 from foreact.training.evaluation.metrics import Array
 
+# Features may be mapped from a file that is larger than memory.
+CHECKED_FRAMES = 4096
+
 
 class Trial:
     """`recordings` number their actions by `actions`; a trial numbers them by `names`.
@@ -31,8 +34,9 @@ class Trial:
         train: Sequence[Recording] = (),
         allow_seen: bool = False,
     ) -> None:
-        self.model, self.recordings, self.train = model, recordings, train
-        self.actions = actions
+        self.model, self.recordings, self.actions = model, recordings, actions
+        scored = set(recordings)
+        self.train = [recording for recording in train if recording not in scored]
         own = [action for action in model.info.actions if action != END]
         self.known = len(own)
         self.names = tuple(dict.fromkeys([*own, *actions]))
@@ -66,9 +70,11 @@ class Trial:
                 f"{quoted(recording.name)} has only labels; name their folder with --features"
             )
         try:
-            return check_frames(info, frames)
+            for begin in range(0, len(frames), CHECKED_FRAMES):
+                check_frames(info, frames[begin : begin + CHECKED_FRAMES])
         except InputError as error:
             raise DataError(f"{quoted(recording.name)}: {error}") from None
+        return frames
 
     def check_reach(self, protocol: str, seconds: float) -> None:
         if seconds > (most := self.model.info.max_horizon):

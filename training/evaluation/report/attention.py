@@ -1,0 +1,46 @@
+"""The average attention of a tos model at a near and a far horizon: Ke et al.'s Figure 7."""
+
+from pathlib import Path
+from typing import NamedTuple
+
+import numpy as np
+
+from foreact.training.evaluation.online import OnlineScores
+from foreact.training.evaluation.trial import Trial
+from foreact.training.evaluation.viewer import Viewer
+
+RECORDINGS = 8
+
+
+class Attention(NamedTuple):
+    horizon: float
+    rows: dict[str, list[float]]
+    """For each width of convolution, the weight of each column, oldest first."""
+    peak: float
+
+
+def average_attention(bundle: Path, trial: Trial, online: OnlineScores) -> list[Attention]:
+    """Empty for a network that has no such attention."""
+    if trial.model.info.family != "tos":
+        return []
+    # The exported graphs do not return the attention, so this alone needs torch.
+    from foreact.model.tos_attention import attention_map
+
+    horizons = sorted({online.horizons[0].horizon, online.horizons[-1].horizon})
+    maps = []
+    for recording in trial.recordings[:: max(len(trial.recordings) // RECORDINGS, 1)]:
+        steps = Viewer(trial, trial.frames(recording), recording.fps).steps()
+        if len(steps) and (scales := attention_map(bundle, steps, horizons)):
+            maps.append(scales)
+    means = {
+        f"width {scale[0][0]}": np.mean([weights for _, weights in scale], axis=0)
+        for scale in zip(*maps, strict=True)
+    }
+    return [
+        Attention(
+            horizon,
+            {title: weights[row].tolist() for title, weights in means.items()},
+            max(float(weights.max()) for weights in means.values()),
+        )
+        for row, horizon in enumerate(horizons if maps else ())
+    ]

@@ -1,0 +1,87 @@
+"""True against predicted timelines, for the best, the median and the worst recording."""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from foreact.core.dataset import UNLABELLED, Recording
+from foreact.core.readers.labels import runs
+from foreact.training.evaluation.dense import OBSERVED, paint
+from foreact.training.evaluation.metrics import Array
+from foreact.training.evaluation.online import Breakdown, OnlineScores, Sweep
+from foreact.training.evaluation.trial import Trial
+from foreact.training.evaluation.viewer import Viewer
+
+# Paul Tol's muted and light schemes, which colour-blind readers can tell apart, lightest first.
+COLOURS = (
+    *("#77aadd", "#ee8866", "#eedd88", "#44bb99", "#ffaabb", "#99ddff", "#bbcc33", "#cc99dd"),
+    *("#aaaa00", "#cc6677", "#44aa99", "#ddcc77", "#88ccee", "#ccddaa", "#ffcccc", "#bbccee"),
+)
+OTHER = "#cccccc"
+ROWS = 3
+
+
+class Bar(NamedTuple):
+    action: str
+    colour: str
+    start: float
+    end: float
+
+
+class Timeline(NamedTuple):
+    rank: str
+    scores: Breakdown
+    duration: float
+    rows: dict[str, list[Bar]]
+    legend: dict[str, str]
+
+
+def showcase(trial: Trial, online: OnlineScores) -> list[Timeline]:
+    ranked = sorted(online.by_recording, key=lambda scores: -scores.model)
+    ranks = {len(ranked) // 2: "Median", len(ranked) - 1: "Worst", 0: "Best"}
+    recordings = {recording.name: recording for recording in trial.recordings}
+    horizons = [row.horizon for row in online.horizons]
+    shown = [
+        horizons[place] for place in np.linspace(0, len(horizons) - 1, ROWS + 1)[1:].astype(int)
+    ]
+    timelines = []
+    for place, rank in sorted(ranks.items()):
+        recording = recordings[ranked[place].name]
+        rows = _rows(trial, recording, sorted(set(shown)))
+        legend = _legend(trial, list(rows.values()))
+        bars = {
+            title: _bars(trial, labels, recording.fps, legend) for title, labels in rows.items()
+        }
+        timelines.append(Timeline(rank, ranked[place], recording.duration, bars, legend))
+    return timelines
+
+
+def _rows(trial: Trial, recording: Recording, horizons: list[float]) -> dict[str, Array]:
+    """For each row of the picture, the action that it gives each frame."""
+    info, fps, total = trial.model.info, recording.fps, len(recording.labels)
+    rows = {"true": trial.renumber(recording.labels)}
+    guesses = Sweep(trial, horizons).play(recording).guess
+    for column, horizon in enumerate(horizons):
+        steps = np.floor((np.arange(total) / fps - horizon) / info.step).astype(np.intp)
+        said = guesses[np.clip(steps, 0, len(guesses) - 1), column]
+        rows[f"said {horizon:g} s before"] = np.where(steps >= 0, said, UNLABELLED)
+    cut = max(int(OBSERVED[-1] * total), 1)
+    if frames := min(total - cut, int(info.max_horizon * fps - 1e-6)):
+        viewer = Viewer(trial, trial.frames(recording), fps)
+        viewer.watch(cut)
+        future = paint(trial, viewer.ask(horizon=frames / fps).timeline or [], frames, fps)
+        rows[f"timeline at {cut / fps:.0f} s"] = np.append(np.full(cut, UNLABELLED), future)
+    return rows
+
+
+def _legend(trial: Trial, rows: list[Array]) -> dict[str, str]:
+    """Colours go to the true actions in order, then to those that were only predicted."""
+    actions = dict.fromkeys(action for labels in rows for action in runs(labels)[:, 2].tolist())
+    return dict(zip((trial.names[action] for action in actions), COLOURS, strict=False))
+
+
+def _bars(trial: Trial, labels: Array, fps: float, legend: dict[str, str]) -> list[Bar]:
+    return [
+        Bar(trial.names[action], legend.get(trial.names[action], OTHER), first / fps, stop / fps)
+        for first, stop, action in runs(labels).tolist()
+    ]
