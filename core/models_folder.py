@@ -9,6 +9,7 @@ import shutil
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
+from types import EllipsisType
 
 from pydantic import BaseModel, ConfigDict, Field
 
@@ -61,18 +62,33 @@ def home(models: Path, name: str) -> Path:
     return models / name
 
 
-def publish(bundle: Path, models: Path, name: str) -> Manifest:
-    """Copy `bundle` in and make it current, unless that would break the clients of `name`."""
-    manifest = Manifest.read(bundle)
-    manifest.verify(bundle)
+def publish(
+    bundle: Path,
+    models: Path,
+    name: str,
+    *,
+    replaces: str | EllipsisType | None = ...,
+    new_labels: bool = False,
+) -> Manifest:
+    """Copy `bundle` in and make it current, unless that would break the clients of `name`.
+
+    Given `replaces`, a version or None, it is refused if anything else has become current. With
+    `new_labels`, a label model may append actions to its input; servers pad the narrower rows.
+    """
+    manifest = _whole(bundle)
     if (models / MANIFEST).exists():
         raise BundleError(f"expected a models folder at {models}, found a bundle")
     with _locked(home(models, name)) as folder:
         pointer = read_pointer(models, name)
         history, rolled_back = (pointer.history, pointer.rolled_back) if pointer else ((), ())
-        version = manifest.version
+        version, serving = manifest.version, pointer and pointer.version
+        if replaces not in (..., serving):
+            raise BundleError(
+                f"expected {name} to be at version {replaces}, but it is now at {serving}",
+                code="superseded",
+            )
         if history and history[-1] != version:
-            _check_compatible(name, Manifest.read(folder / history[-1]), manifest)
+            _check_compatible(name, Manifest.read(folder / history[-1]), manifest, new_labels)
         _copy(bundle, manifest, folder / version)
         history = (*(older for older in history if older != version), version)
         rolled_back = tuple(other for other in rolled_back if other != version)
@@ -96,15 +112,17 @@ def rollback(models: Path, name: str) -> Manifest:
     return manifest
 
 
-def _check_compatible(name: str, old: Signature, new: Signature) -> None:
+def _check_compatible(name: str, old: Signature, new: Signature, new_labels: bool) -> None:
     """Clients pool, order and keep their frames by these, and cannot know of a change."""
+    width, labels = old.feature_dim, old.input == new.input == "labels"
+    if labels and new_labels:
+        new = new.model_copy(update={"feature_dim": min(new.feature_dim, width)})
     changes = [
         f"{field} from {getattr(old, field)} to {getattr(new, field)}"
         for field in ("input", "feature_dim", "step")
         if getattr(old, field) != getattr(new, field)
     ]
-    width = old.feature_dim
-    if old.input == new.input == "labels" and old.actions[:width] != new.actions[:width]:
+    if labels and old.actions[:width] != new.actions[:width]:
         changes.append("the order of the actions that its class scores stand for")
     before, after = (
         model.backbone and (model.backbone.fingerprint, model.backbone.fps) for model in (old, new)

@@ -13,7 +13,7 @@ from foreact.core.question import Fps, Offset, Question, Segment
 
 NPY = "application/x-npy"
 MAX_MESSAGE_BYTES = 8 << 20
-MAX_FRAMES = 250_000
+MAX_FRAMES = 2_000_000
 MAX_SEGMENTS = 5_000
 
 Features = SkipValidation[list[list[float]] | None]
@@ -97,7 +97,6 @@ class Query(Asking):
 class Truth(Message):
     type: Literal["truth"] = "truth"
     segments: Segments
-    partial: Partial | None = Field(default=None, description="Only moves now, by its seconds.")
 
 
 class Reset(Message):

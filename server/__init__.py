@@ -1,1 +1,1 @@
-
+"""The HTTP and WebSocket server. `process.serve` runs one replica."""

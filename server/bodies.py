@@ -1,0 +1,200 @@
+"""Bytes from a client become fields and arrays, without holding the event loop for long."""
+
+import asyncio
+import codecs
+import io
+import math
+import re
+import struct
+from functools import lru_cache
+from itertools import starmap
+from typing import Any, TypeAlias
+
+import numpy as np
+import orjson
+
+from foreact.core.errors import ForeactError, InputError, quoted
+from foreact.core.frames import MAX_MAGNITUDE
+from foreact.core.protocol import MAX_FRAMES, MAX_SEGMENTS, NPY
+from foreact.core.steps import Floats, Rows
+
+Body: TypeAlias = bytes | bytearray
+
+# orjson holds the interpreter while it parses, so it is given a few milliseconds' worth at a time.
+SLICE_BYTES = 1 << 18
+MAX_OTHER_BYTES = 2 << 20
+MAX_CONTAINERS = 100_000
+MAX_FIELDS = 32
+MAX_NPY_HEADER = 4096
+
+_FEATURES = re.compile(rb'"features"\s*+:\s*+\[(?=\s*+\[)')
+
+
+async def read_json(body: Body) -> dict[str, Any]:
+    """The fields of a JSON object, with any `features` as a float32 array."""
+    features = None
+    if len(body) > SLICE_BYTES:
+        if found := _FEATURES.search(body, 0, MAX_OTHER_BYTES):
+            begin, end = found.end(), _end_of_rows(body, found.end())
+            _check_other(len(body) - (end - begin))
+            features = await _read_rows(body, begin, end)
+            body = body[:begin] + body[end:]
+        _check_other(len(body))
+    fields = _loads(body[3:] if body.startswith(codecs.BOM_UTF8) else body)
+    if not isinstance(fields, dict):
+        raise InputError(f"expected a JSON object, got {quoted(fields)}")
+    _check_field_counts(fields)
+    if features is not None and fields.get("features") == []:
+        fields["features"] = features
+    elif fields.get("features") is not None:
+        fields["features"] = matrix(fields["features"])
+    return fields
+
+
+def matrix(rows: Any) -> Floats:
+    """Parsed JSON as [T, D]. Left to itself, numpy would size every cell by the longest string."""
+    if rows == []:
+        return np.empty((0, 0), np.float32)
+    if not isinstance(rows, list) or not isinstance(rows[0], list):
+        raise InputError(f"features: expected a list of rows of numbers, got {quoted(rows)}")
+    width = len(rows[0])
+    try:
+        packed = b"".join(starmap(struct.Struct(f"<{width}f").pack, rows))
+    except (struct.error, TypeError, OverflowError):
+        raise _bad_row(rows, width) from None
+    return np.frombuffer(packed, "<f4").reshape(len(rows), width)
+
+
+def read_float32(body: Body, width: int) -> Floats:
+    """A binary message of a stream."""
+    if len(body) % (4 * width):
+        raise InputError(
+            f"expected whole frames of {width} float32 numbers ({4 * width} bytes each), "
+            f"got {len(body)} bytes"
+        )
+    return np.frombuffer(body, "<f4").reshape(-1, width)
+
+
+def read_npy(body: Body) -> Rows:
+    """A view of the array in `body`. Nothing is unpickled, or allocated on the header's word."""
+    width = 2 if body[6:7] == b"\x01" else 4
+    start = 8 + width + int.from_bytes(body[8 : 8 + width], "little")
+    shape, fortran, dtype = _npy_header(bytes(body[: min(start, MAX_NPY_HEADER)]))
+    if dtype.kind not in "fiub":
+        raise InputError(f"expected a .npy array of numbers, got dtype {quoted(str(dtype))}")
+    if len(shape) != 2 or not 0 <= min(shape) <= max(shape) < 1 << 40:
+        raise InputError(f"expected a .npy array of the shape [T, D], got {quoted(list(shape))}")
+    if (size := math.prod(shape) * dtype.itemsize) != len(body) - start:
+        raise InputError(
+            f"expected the {size} bytes that the .npy header declares, got {len(body) - start}"
+        )
+    _check_count(shape[0])
+    return np.frombuffer(body, dtype, offset=start).reshape(shape, order="F" if fortran else "C")
+
+
+@lru_cache(maxsize=256)
+def _npy_header(header: bytes) -> tuple[tuple[int, ...], bool, np.dtype[Any]]:
+    file, npy = io.BytesIO(header), np.lib.format
+    try:
+        first = npy.read_magic(file) == (1, 0)
+        shape, *rest = (npy.read_array_header_1_0 if first else npy.read_array_header_2_0)(file)
+        return tuple(map(int, shape)), *rest  # type: ignore[return-value]
+    except Exception:  # The header is Python source, so it can fail as that can.
+        raise ForeactError(
+            f"expected a .npy file, as numpy.save writes it, got {quoted(header)}",
+            code="invalid_npy",
+        ) from None
+
+
+def _loads(text: Body) -> Any:
+    if len(text) > 2 * SLICE_BYTES and text.count(b"[") + text.count(b"{") > MAX_CONTAINERS:
+        raise _too_large(f"expected at most {MAX_CONTAINERS} nested lists and objects, got more")
+    try:
+        return orjson.loads(text)
+    except orjson.JSONDecodeError as error:
+        near = error.doc[max(error.pos - 20, 0) : error.pos + 20]
+        if text.startswith(np.lib.format.MAGIC_PREFIX):
+            message = f"expected JSON, got a .npy file; send it with Content-Type: {NPY}"
+        elif re.search("NaN|Infinity", near):
+            message = f"expected finite numbers, got NaN or Infinity, near {quoted(near)}"
+        else:
+            message = f"expected JSON, got an error near {quoted(near)}: {error.msg}"
+        raise ForeactError(message, code="invalid_json") from None
+
+
+def _end_of_rows(body: Body, begin: int) -> int:
+    """Rows of numbers hold no quote or brace, so their list closes before the next one."""
+    stop = len(body)
+    for mark in (b'"', b"}"):
+        if (position := body.find(mark, begin, stop)) >= 0:
+            stop = position
+    return max(body.rfind(b"]", begin, stop), begin)
+
+
+async def _read_rows(body: Body, begin: int, end: int) -> Floats | None:
+    numbers, count, width = bytearray(), 0, 0
+    # Later slices start at the comma between two rows, so each is led by a dummy element.
+    lead = b"[0,"
+    while begin < end:
+        cut = body.find(b"]", begin + SLICE_BYTES, end) + 1 or end
+        _check_other(cut - begin)
+        if len(rows := matrix(_loads(b"".join((lead, body[begin:cut], b"]")))[1:])):
+            if count and rows.shape[1] != width:
+                raise _uneven(width, rows.shape[1])
+            count, width = count + len(rows), rows.shape[1]
+            _check_count(count)
+            numbers += rows.data if width else b""
+        begin, lead = cut, b"[0"
+        for _ in range(_LOOP_PASSES):
+            await asyncio.sleep(0)
+    return np.frombuffer(numbers, "<f4").reshape(count, width) if count else None
+
+
+# A live step is read, queued, run and sent in as many passes of the event loop.
+_LOOP_PASSES = 4
+
+
+def _bad_row(rows: list[Any], width: int) -> InputError:
+    for row in rows:
+        if not isinstance(row, list):
+            return InputError(f"features: expected rows of numbers, got {quoted(row)}")
+        if len(row) != width:
+            return _uneven(width, len(row))
+        for value in row:
+            if not isinstance(value, int | float) or abs(value) > MAX_MAGNITUDE:
+                hint = {str: "; action names go in labels", type(None): "; was it NaN?"}
+                return InputError(
+                    f"features: expected finite numbers within ±{MAX_MAGNITUDE:g}, "
+                    f"got {quoted(value)}{hint.get(type(value), '')}"
+                )
+    raise AssertionError("these rows can be packed")
+
+
+def _uneven(width: int, other: int) -> InputError:
+    return InputError(f"features: expected rows of one width, got {width} numbers and then {other}")
+
+
+def _check_field_counts(fields: dict[str, Any]) -> None:
+    """Validation would report every unknown field, however many."""
+    segments = fields.get("segments")
+    nested = segments[:MAX_SEGMENTS] if isinstance(segments, list) else ()
+    for value in (fields, fields.get("partial"), *nested):
+        if isinstance(value, dict) and len(value) > MAX_FIELDS:
+            raise InputError(f"expected a few known fields, got an object with {len(value)}")
+
+
+def _check_other(size: int) -> None:
+    if size > MAX_OTHER_BYTES:
+        raise _too_large(
+            f"expected at most {MAX_OTHER_BYTES} bytes of JSON besides rows of features, got {size}"
+        )
+
+
+def _check_count(frames: int) -> None:
+    if frames > MAX_FRAMES:
+        raise _too_large(f"expected at most {MAX_FRAMES} frames, got more")
+
+
+def _too_large(message: str) -> ForeactError:
+    hint = "only the model's last `context` seconds matter: send those, with an offset"
+    return ForeactError(f"{message}; {hint}", code="too_large")

@@ -1,0 +1,170 @@
+"""One replica's life: bind, load, serve, look after itself, drain."""
+
+import asyncio
+import gc
+import os
+import signal
+import socket
+import sys
+import threading
+import time
+from contextlib import suppress
+from types import FrameType
+from typing import Any
+
+import uvicorn
+
+from foreact.core.errors import SetupError
+from foreact.core.protocol import MAX_MESSAGE_BYTES
+from foreact.server import guard, logs, metrics
+from foreact.server.app import make_app
+from foreact.server.logs import log, log_exception
+from foreact.server.replica import Replica
+from foreact.server.settings import Settings
+
+REVIEW_SECONDS = 0.5
+FOLLOW_SECONDS = 0.5
+# Above nginx's 60 s, so that the proxy never reuses a connection just as it closes.
+KEEP_ALIVE_SECONDS = 75
+# What a drain that ran out of time leaves for closing sockets and flushing recordings.
+LAST_SECONDS = 8
+
+
+def serve(settings: Settings) -> None:
+    """Run until SIGTERM or Ctrl-C."""
+    with _bind(settings) as listener, logs.writing():
+        _allow_many_sockets()
+        replica = Replica(settings)
+        try:
+            _Server(replica).run([listener])
+        finally:
+            if replica.recorder is not None:
+                replica.recorder.close()
+        log("stopped")
+
+
+class _Server(uvicorn.Server):
+    def __init__(self, replica: Replica) -> None:
+        config = uvicorn.Config(
+            make_app(replica),
+            interface="asgi3",
+            lifespan="off",
+            ws="websockets-sansio",
+            ws_max_size=MAX_MESSAGE_BYTES,
+            # Each socket's compressor would hold more memory than its stream's state.
+            ws_per_message_deflate=False,
+            log_config=None,
+            log_level="warning",
+            access_log=False,
+            proxy_headers=False,
+            server_header=False,
+            backlog=4096,
+            timeout_keep_alive=KEEP_ALIVE_SECONDS,
+            timeout_graceful_shutdown=1,
+        )
+        super().__init__(config)
+        self._replica = replica
+        self._chores: list[asyncio.Task[None]] = []
+        self._unsent: dict[Any, tuple[int, float]] = {}
+
+    async def startup(self, sockets: list[socket.socket] | None = None) -> None:
+        chores = self._replica.scheduler.run(), self._review(), self._follow()
+        self._chores = [asyncio.create_task(chore) for chore in chores]
+        metrics.TASKS.set_function(lambda: len(asyncio.all_tasks()))
+        await super().startup(sockets)
+        # A full collection would walk every imported object, and stall all streams meanwhile.
+        gc.freeze()
+        host, port = self.servers[0].sockets[0].getsockname()[:2]
+        log("listening", url=f"http://{f'[{host}]' if ':' in host else host}:{port}")
+
+    def handle_exit(self, sig: int, frame: FrameType | None) -> None:
+        """Unlike uvicorn's own, this does not raise the signal again: a drain exits with 0."""
+        self.force_exit = self.should_exit and sig == signal.SIGINT
+        self.should_exit = self._replica.draining = True
+
+    async def shutdown(self, sockets: list[socket.socket] | None = None) -> None:
+        """uvicorn would close every stream at once, with replies still owed, so drain first."""
+        replica = self._replica
+        seconds = replica.limits.drain_seconds
+        log("draining", streams=len(replica.connections), requests=replica.requests)
+        # A thread that hangs in inference would keep the interpreter from ever exiting.
+        last_resort = threading.Timer(seconds + LAST_SECONDS, os._exit, (1,))
+        last_resort.daemon = True
+        last_resort.start()
+        deadline = time.monotonic() + seconds
+        while self._owes_something() and time.monotonic() < deadline and not self.force_exit:
+            await asyncio.sleep(0.02)
+        for connection in list(self.server_state.connections):
+            if connection.transport.get_write_buffer_size():
+                connection.transport.abort()
+        await super().shutdown(sockets)
+        for chore in self._chores:
+            chore.cancel()
+
+    def _owes_something(self) -> bool:
+        now = time.monotonic()
+        for connection in self._replica.connections:
+            connection.review(now)
+        # Closing a socket with unread input resets it, and can destroy replies still on their way.
+        # So wait for each stream's client to acknowledge the close, which uvicorn gives a deadline.
+        return bool(self.server_state.tasks) or any(
+            isinstance(connection, self.config.ws_protocol_class)
+            or connection.transport.get_write_buffer_size()
+            for connection in self.server_state.connections
+        )
+
+    async def _review(self) -> None:
+        while True:
+            await asyncio.sleep(REVIEW_SECONDS)
+            now = time.monotonic()
+            for connection in self._replica.connections:
+                connection.review(now)
+            self._drop_slow_readers(now)
+
+    def _drop_slow_readers(self, now: float) -> None:
+        """The deadline of every send. A polite close would wait behind the unsent bytes."""
+        unsent = {}
+        for connection in list(self.server_state.connections):
+            transport = connection.transport
+            if size := transport.get_write_buffer_size():
+                before, since = self._unsent.get(transport, (size, now))
+                since = now if size < before else since
+                if now - since < self._replica.limits.transfer_seconds:
+                    unsent[transport] = size, since
+                else:
+                    metrics.REJECTIONS.labels("slow_reader").inc()
+                    transport.abort()
+        self._unsent = unsent
+
+    async def _follow(self) -> None:
+        while self._replica.catalog.folders:
+            await asyncio.sleep(FOLLOW_SECONDS)
+            try:
+                await asyncio.to_thread(self._replica.catalog.refresh)
+            except OSError:
+                log_exception("models_folder_unreadable")
+
+
+def _bind(settings: Settings) -> socket.socket:
+    """Before any model loads, so that a taken port fails at once."""
+    try:
+        choices = socket.getaddrinfo(settings.host, settings.port, type=socket.SOCK_STREAM)
+        family, *_, address = min(choices, key=lambda choice: choice[0] != socket.AF_INET)
+        guard.check_binding(settings, str(address[0]))
+        return socket.create_server(address, family=family)
+    except OSError as error:
+        raise SetupError(
+            f"cannot listen on {settings.host}:{settings.port}: {error.strerror}; "
+            "choose another --host or --port"
+        ) from None
+
+
+def _allow_many_sockets() -> None:
+    """A shell's usual limit of 1,024 open files is below --max-streams."""
+    if sys.platform != "win32":
+        import resource
+
+        soft, hard = resource.getrlimit(resource.RLIMIT_NOFILE)
+        with suppress(ValueError, OSError):
+            most = 1 << 16 if hard == resource.RLIM_INFINITY else hard
+            resource.setrlimit(resource.RLIMIT_NOFILE, (max(soft, most), hard))

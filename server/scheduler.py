@@ -1,0 +1,171 @@
+"""One batch at a time, of whatever queued while the last one ran.
+
+A batch that is known to be short runs on the event loop, where it needs no hand-off. Any other runs
+in a thread, so that pings and probes go on.
+"""
+
+import asyncio
+import math
+import time
+from collections import deque
+from dataclasses import dataclass
+
+from foreact.core.steps import Observation
+from foreact.runtime.job import Job, run_round
+from foreact.runtime.plan import Plan
+from foreact.runtime.state import State
+from foreact.server import metrics
+from foreact.server.served import Served
+
+LIVE_STEPS = 4
+MAX_BATCH = 64
+SHORT_SECONDS = 0.02
+PACE_DECAY = 0.9
+
+
+@dataclass(slots=True)
+class Ticket:
+    served: Served
+    order: tuple[State, Observation, Plan | None]
+    job: Job
+    weight: float
+    """The share of one full graph call that a round of this job takes."""
+    queued: float
+    future: asyncio.Future[Job]
+
+
+class Lane:
+    """A round-robin queue. Each turn takes about `calls` graph calls' worth of it."""
+
+    def __init__(self, name: str, calls: float) -> None:
+        self.name = name
+        self.calls = calls
+        self.tickets: deque[Ticket] = deque()
+        self.waited = metrics.QUEUE_SECONDS.labels(name).observe
+        self.ran = metrics.INFERENCE_SECONDS.labels(name).observe
+        self.batched = metrics.BATCH_SIZE.labels(name).observe
+
+    @property
+    def lag(self) -> float:
+        """How long the next job has waited."""
+        return time.monotonic() - self.tickets[0].queued if self.tickets else 0
+
+    def take(self) -> list[Ticket]:
+        batch: list[Ticket] = []
+        room = self.calls
+        while self.tickets and room > 0 and len(batch) < MAX_BATCH:
+            ticket = self.tickets.popleft()
+            if not ticket.future.cancelled():
+                batch.append(ticket)
+                room -= ticket.weight
+        return batch
+
+
+class Scheduler:
+    def __init__(self) -> None:
+        # The lanes take turns, so neither starves, and a live step waits for one bulk call at most.
+        self.live = Lane("live", calls=8)
+        self.bulk = Lane("bulk", calls=1)
+        self._running = 0
+        self._progressed = math.inf
+        self._work = asyncio.Event()
+
+    @property
+    def depth(self) -> int:
+        return len(self.live.tickets) + len(self.bulk.tickets) + self._running
+
+    @property
+    def stalled_for(self) -> float:
+        """For how long work has waited while no batch finished."""
+        return max(time.monotonic() - self._progressed, 0)
+
+    def submit(
+        self,
+        served: Served,
+        state: State,
+        observation: Observation,
+        plan: Plan | None,
+        *,
+        replay: bool = False,
+    ) -> asyncio.Future[Job]:
+        """The finished job, or its error. Cancelling the future drops the work that is left."""
+        engine, steps = served.engine, len(observation.steps)
+        weight = min(steps, engine.chunk) / engine.steps_a_call
+        if plan is not None:
+            weight = max(weight, 1 / plan.parts[0].streams)
+        order = state, observation, plan
+        future: asyncio.Future[Job] = asyncio.get_running_loop().create_future()
+        now = time.monotonic()
+        lane = self.bulk if replay or steps > LIVE_STEPS else self.live
+        lane.tickets.append(Ticket(served, order, Job(engine, *order), weight, now, future))
+        if not self._work.is_set():
+            self._progressed = now
+            self._work.set()
+        return future
+
+    async def run(self) -> None:
+        live, bulk = self.live, self.bulk
+        while True:
+            await self._work.wait()
+            for lane in (live, bulk):
+                if lane.tickets:
+                    await self._turn(lane)
+                    if live.tickets or bulk.tickets:
+                        # One pass of the loop reads the sockets; the next queues what they held.
+                        await asyncio.sleep(0)
+                        await asyncio.sleep(0)
+            if not live.tickets and not bulk.tickets:
+                self._progressed = math.inf
+                self._work.clear()
+
+    async def _turn(self, lane: Lane) -> None:
+        if not (batch := lane.take()):
+            return
+        self._running = len(batch)
+        # A model's first batches go to the thread, until they prove to be short.
+        paces = {t.served: t.served.pace.get(lane.name, 2 * SHORT_SECONDS) for t in batch}
+        began = time.monotonic()
+        try:
+            if max(paces.values()) < SHORT_SECONDS:
+                seconds = _run(batch)
+            else:
+                seconds = await asyncio.to_thread(_run, batch)
+            for served, pace in paces.items():
+                served.pace[lane.name] = max(seconds, pace * PACE_DECAY)
+        except Exception:
+            await self._isolate(batch)
+        self._running = 0
+        self._progressed = now = time.monotonic()
+        lane.waited(began - batch[0].queued)
+        lane.ran(now - began)
+        lane.batched(len(batch))
+        for ticket in batch:
+            job = ticket.job
+            if ticket.future.done():
+                continue
+            if not job.done:
+                ticket.queued = now
+                lane.tickets.append(ticket)
+            elif job.error is None:
+                ticket.future.set_result(job)
+            else:
+                ticket.future.set_exception(job.error)
+
+    async def _isolate(self, batch: list[Ticket]) -> None:
+        """Something in the batch broke the back end: run each job alone, so only that one fails."""
+        for ticket in batch:
+            ticket.job = Job(ticket.served.engine, *ticket.order)
+            try:
+                await asyncio.to_thread(ticket.job.finish)
+            except Exception as error:
+                if not ticket.future.done():
+                    ticket.future.set_exception(error)
+
+
+def _run(batch: list[Ticket]) -> float:
+    """Two rounds, which is all that a live step needs. Returns their CPU seconds."""
+    began = time.thread_time()
+    jobs = [ticket.job for ticket in batch]
+    run_round(jobs)
+    run_round(jobs)
+    return time.thread_time() - began
