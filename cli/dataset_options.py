@@ -44,6 +44,7 @@ BackboneName = Annotated[
     typer.Option(
         "--backbone",
         metavar="NAME",
+        envvar="FOREACT_BACKBONE",
         help="The image network for videos: a Hugging Face name or a folder. "
         "Default facebook/dinov2-small.",
     ),

@@ -44,6 +44,11 @@ class Annotation(NamedTuple):
     where: str = ""
     subject: str = ""
 
+    def frames(self, fps: float) -> tuple[int, int]:
+        """The first and the stop of those whose middles it covers; if none, of the next one."""
+        first = frame_at(self.start, fps)
+        return first, max(frame_at(self.end, fps), first + 1)
+
 
 def find_table(path: Path) -> Path | None:
     """`path` itself if it is a table, or the annotations in that folder."""
@@ -108,14 +113,13 @@ def recording_name(cell: str) -> str:
 def to_segments(
     annotations: Iterable[Annotation], index: Mapping[str, int], fps: float, frames: int
 ) -> NDArray[np.int64]:
-    """[N, 3] within `frames`. A segment has the frames whose middles it covers, or else one."""
+    """[N, 3] of first frame, stop frame and action, cut to a recording of so many `frames`."""
     segments = []
     for each in annotations:
-        first = frame_at(each.start, fps)
-        stop = min(max(frame_at(each.end, fps), first + 1), frames)
-        if stop > max(first, 0):
+        first, stop = each.frames(fps)
+        if (first := max(first, 0)) < (stop := min(stop, frames)):
             action = UNLABELLED if each.action == UNKNOWN else index[each.action]
-            segments.append((max(first, 0), stop, action))
+            segments.append((first, stop, action))
     return np.array(segments, np.int64).reshape(-1, 3)
 
 

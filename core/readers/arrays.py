@@ -2,6 +2,7 @@
 
 import re
 from pathlib import Path
+from typing import NamedTuple
 
 import numpy as np
 
@@ -14,11 +15,19 @@ SUFFIXES = (".npy", ".csv", ".txt", ".tsv")
 CHUNK = 1 << 20
 INDEX_COLUMN = re.compile(r"|index|frame|seconds|time(stamp)?([\W_].*)?", re.IGNORECASE)
 """A first column of such a name counts the rows, and is no feature."""
+# Empty rows and comments, but not a spreadsheet's #N/A or #DIV/0!, which stands for a number.
+_SKIPPED = re.compile(r"[,;\s]*|#(?!N/A|[A-Z/0]+[!?]).*")
 
 
-def read_array(path: Path) -> Rows:
-    """The file's finite numbers, in two dimensions as stored; memory-mapped if it is .npy."""
-    return _read_npy(path) if path.suffix.lower() == ".npy" else _read_rows(path)
+class Array(NamedTuple):
+    rows: Rows
+    """Finite numbers, in two dimensions as stored; memory-mapped if the file is .npy."""
+    columns: tuple[str, ...] = ()
+    """Their names, if the file has a header."""
+
+
+def read_array(path: Path) -> Array:
+    return Array(_read_npy(path)) if path.suffix.lower() == ".npy" else _read_rows(path)
 
 
 def _read_npy(path: Path) -> Rows:
@@ -38,49 +47,54 @@ def _read_npy(path: Path) -> Rows:
     return rows
 
 
-def _read_rows(path: Path) -> Rows:
-    lines = [line for line in read_lines(path) if line[1].strip(",; \t") and line[1][0] != "#"]
+def _read_rows(path: Path) -> Array:
+    lines = [each for each in read_lines(path) if not _SKIPPED.fullmatch(each[1])]
     if not lines:
         raise DataError(f"{path}: expected rows of numbers, got an empty file")
-    separator = next((mark for mark in ";\t," if mark in lines[-1][1]), None)
-    if separator == "," and re.search(r"\d,\d+ +[-\d]", lines[-1][1]):
-        separator = None
     texts = [text.replace('"', "") for _, text in lines]
-    if separator != ",":
-        texts = [text.replace(",", ".") for text in texts]
+    separator = next((mark for mark in ";\t," if mark in texts[-1]), None)
+    if separator == "," and re.search(r"\d,\d+ +[-\d]", texts[-1]):
+        separator = None
     top = _header_rows(texts, separator)
-    indexed = top > 0 and INDEX_COLUMN.fullmatch(texts[top - 1].split(separator)[0].strip())
-    lines, texts = lines[top:], [text.rstrip(separator) for text in texts[top:]]
-    if indexed:
-        texts = [text.split(separator, 1)[-1] for text in texts]
+    columns = [cell.strip().casefold() for cell in texts[top - 1].split(separator)] if top else []
+    lines, texts = lines[top:], texts[top:]
+    if columns and INDEX_COLUMN.fullmatch(columns[0]):
+        columns, texts = columns[1:], [text.split(separator, 1)[-1] for text in texts]
+    if separator and all(text.endswith(separator) for text in texts):
+        texts = [text.rstrip(separator) for text in texts]
+    # Beside decimal points a comma could only mark thousands, and is refused.
+    if separator != "," and not any("." in text for text in texts):
+        texts = [text.replace(",", ".") for text in texts]
     try:
         rows = np.loadtxt(texts, np.float64, comments=None, delimiter=separator, ndmin=2)
     except ValueError as error:
         width = len(texts[0].split(separator))
         for (line, _), text in zip(lines, texts, strict=True):
-            cells, numeric = text.split(separator), _numeric(text, separator)
-            if len(cells) != width or not all(numeric):
-                got = len(cells) if all(numeric) else quoted(cells[numeric.index(False)])
+            cells = text.split(separator)
+            if (wrong := [cell for cell in cells if not _is_number(cell)]) or len(cells) != width:
+                got = quoted(wrong[0]) if wrong else len(cells)
                 raise DataError(f"{at(path, line)}: expected {width} numbers, got {got}") from None
         raise DataError(f"{path}: expected rows of numbers: {error}") from None
     if bad := _first_bad(rows):
         raise DataError(
             f"{at(path, lines[bad[0]][0])}: expected finite numbers, got {_spelled(rows[bad])}"
         )
-    return rows.astype(np.float32)
+    named = tuple(filter(None, columns))
+    return Array(rows.astype(np.float32), named if len(named) == rows.shape[1] else ())
 
 
 def _header_rows(texts: list[str], separator: str | None) -> int:
     """Titles and column names have no number in them, but for the 0, 1, 2 that pandas writes."""
-    top = next((row for row, text in enumerate(texts) if any(_numeric(text, separator))), 0)
+
+    def has_number(text: str) -> bool:
+        return any(_is_number(cell.replace(",", ".")) for cell in text.split(separator))
+
+    top = next((row for row, text in enumerate(texts) if has_number(text)), 0)
     cells = texts[top].removeprefix(separator or "").split(separator)
     counted = cells == [str(column) for column in range(len(cells))]
-    return top + (counted and len(cells) > 1 and "." in texts[-1])
-
-
-def _numeric(text: str, separator: str | None) -> list[bool]:
-    """Which cells of a line are numbers."""
-    return [_is_number(cell) for cell in text.split(separator)]
+    return top + (
+        counted and len(cells) > 1 and all("." in text for text in texts[top + 1 :][:9] or [""])
+    )
 
 
 def _is_number(cell: str) -> bool:
@@ -88,7 +102,7 @@ def _is_number(cell: str) -> bool:
         float(cell)
     except ValueError:
         return False
-    return True
+    return cell.strip().isascii()
 
 
 def _first_bad(rows: Rows) -> tuple[int, int] | None:

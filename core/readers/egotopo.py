@@ -46,8 +46,8 @@ def read(path: Path, options: Options) -> Dataset:
         _read_side(path, f"{side}_{split}", scale, problems) for side in ("train", "val")
     )
     videos = train | test
-    if not videos or len(videos) < len(train) + len(test):
-        problems.add(path, "expected videos on both sides of the split, and none on both")
+    for name in sorted(train.keys() & test.keys()):
+        problems.add(path, f"split {split} trains and tests on {quoted(name)}")
     lengths = {name: video.frames for name, video in videos.items()}
     features, notes = pair(options.features, lengths, fps, options.layout, problems)
     problems.check()
@@ -133,4 +133,6 @@ def _read_rows(
         else:
             expected = f"a video and {len(limits)} whole numbers"
             problems.add(at(path, line), f"expected {expected}, got {quoted(text)}")
+    if not rows:
+        problems.add(path, "expected a video and its numbers on each line, found none")
     return rows

@@ -91,13 +91,19 @@ def open_features(
     stems = Counter(name.rpartition("/")[2] for name in files)
     by_stem = {name.rpartition("/")[2]: file for name, file in files.items()}
     files = {stem: file for stem, file in by_stem.items() if stems[stem] == 1} | files
-    opened, scratch = {}, Scratch()
+    opened, scratch, usual = {}, Scratch(), tuple[str, ...]()
     for name, where in wanted.items():
         if name not in files:
             problems.add(where, f"found no features for {quoted(name)} (.npy, .csv or .txt)")
             continue
         with problems.gather():
-            rows = read_array(path := files[name])
+            rows, columns = read_array(path := files[name])
+            usual = usual or columns
+            if columns != usual and sorted(columns) == sorted(usual):
+                raise DataError(
+                    f"{path}: expected the columns in the order of the other files, "
+                    f"{quoted(usual)}, got {quoted(columns)}"
+                )
             mapped = isinstance(rows, np.memmap)
             opened[name] = _in_place(path, rows.shape) if mapped else scratch.keep(path, [rows])
     return opened

@@ -17,11 +17,12 @@ UNKNOWN = "?"
 """The action that marks unlabelled time."""
 BACKGROUND = "background"
 """The action of the gaps between segments."""
+_INVISIBLE = str.maketrans("", "", "\0\u200b\ufeff")
 
 
 def tidy(name: str) -> str:
     """One spelling for names that look the same: systems encode accents and spaces differently."""
-    return " ".join(unicodedata.normalize("NFC", name).split())
+    return " ".join(unicodedata.normalize("NFC", name).translate(_INVISIBLE).split())
 
 
 def read_labels(path: Path, actions: Sequence[str]) -> NDArray[np.int32]:

@@ -87,6 +87,8 @@ def _read_mapping(path: Path) -> tuple[str, ...]:
         else:
             numbers[name] = int(match[1])
     problems.check()
+    if not numbers:
+        raise DataError(f"{path}: expected a number and an action a line, got an empty file")
     return tuple(sorted(numbers, key=numbers.__getitem__))
 
 
@@ -99,6 +101,8 @@ def _read_split(path: Path, files: dict[str, Path], problems: Problems) -> list[
             names[name] = None
         elif not text.startswith("#"):
             problems.add(at(path, line), f"found no labels for {quoted(name)} in groundTruth")
+    if not names:
+        problems.add(path, "expected a recording a line, found none")
     return list(names)
 
 

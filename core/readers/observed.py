@@ -29,7 +29,7 @@ def read_frames(path: Path, signature: Signature, *, layout: Layout | None = Non
             raise DataError(f"{path}: expected an action for every frame, got '?' for {frame}")
         return labels
 
-    rows = np.asarray(read_array(path))
+    rows = np.asarray(read_array(path).rows)
     if layout is None and rows.shape == (width, width) and width > 1:
         raise DataError(
             f"{path}: its shape {list(rows.shape)} could be [T, D] or [D, T]; pass --layout TD "

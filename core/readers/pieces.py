@@ -5,6 +5,7 @@ stream id again tomorrow. No replica knows of the others, so the frames themselv
 """
 
 from dataclasses import dataclass, field
+from enum import IntEnum
 from pathlib import Path
 
 import numpy as np
@@ -38,7 +39,18 @@ class Piece:
         return np.memmap(self.path, "<f4", "r", offset, (stop - first, width))
 
 
-@dataclass
+class Claim(IntEnum):
+    """Why a piece would belong to an activity, from the weakest reason up."""
+
+    NONE = 0
+    COMES_LATER = 1
+    """After a hole, or with no frames and only truth."""
+    SAME_FRAMES = 2
+    CARRIES_ON = 3
+    SAME_CONNECTION = 4
+
+
+@dataclass(eq=False)
 class Activity:
     pieces: list[Piece] = field(default_factory=list)
 
@@ -51,18 +63,24 @@ class Activity:
         """How many frames it had when its client said that it was over."""
         return next((e.ended for piece in self.pieces for e in piece.events if e.ended), None)
 
-    def takes(self, piece: Piece, *, latest: bool) -> bool:
+    def claim(self, piece: Piece, *, latest: bool) -> Claim:
         for own in self.pieces:
             if own.header.connection == piece.header.connection:
-                return own.header.activity == piece.header.activity
+                same = own.header.activity == piece.header.activity
+                return Claim.SAME_CONNECTION if same else Claim.NONE
         if self.ended is not None and piece.stop > self.ended:
-            return False
+            return Claim.NONE
         if overlaps := [own for own in self.pieces if _shared(own, piece)]:
-            return all(_agree(own, piece) for own in overlaps)
-        if piece.header.activity > 0 and self.stop > 0:
-            return False
-        # With no frames in common it carries on from here, or brings only truth.
-        return latest and (piece.first >= self.stop or piece.first == piece.stop)
+            return Claim.SAME_FRAMES if all(_agree(own, piece) for own in overlaps) else Claim.NONE
+        if not latest or (piece.header.activity > 0 and self.stop > 0):
+            return Claim.NONE
+        if piece.first == self.stop:
+            return Claim.CARRIES_ON
+        return (
+            Claim.COMES_LATER
+            if piece.first > self.stop or piece.first == piece.stop
+            else Claim.NONE
+        )
 
 
 def read_activities(folders: list[Path], problems: Problems) -> list[Activity]:
@@ -78,10 +96,10 @@ def read_activities(folders: list[Path], problems: Problems) -> list[Activity]:
         header = piece.header
         earlier = streams.setdefault((header.stream, header.fps, header.input, header.width), [])
         recent = reversed(earlier[-RECENT:])
-        home = next(
-            (each for each in recent if each.takes(piece, latest=each is earlier[-1])), None
-        )
-        if home is None:
+        claims = {each: each.claim(piece, latest=each is earlier[-1]) for each in recent}
+        if any(claims.values()):
+            home = max(claims, key=claims.__getitem__)
+        else:
             earlier.append(home := Activity())
             activities.append(home)
         home.pieces.append(piece)

@@ -10,7 +10,6 @@ from foreact.core.readers import features as arrays
 from foreact.core.readers.annotations import (
     Annotation,
     find_table,
-    frame_at,
     read_annotations,
     to_segments,
 )
@@ -116,10 +115,7 @@ def _subject(name: str, rows: list[Annotation], problems: Problems) -> str:
 
 
 def _labelled_frames(annotations: Annotations, fps: float) -> dict[str, int]:
-    return {
-        name: max(frame_at(max(row.end for row in rows), fps), 1)
-        for name, rows in annotations.items()
-    }
+    return {name: max(row.frames(fps)[1] for row in rows) for name, rows in annotations.items()}
 
 
 def _fit(

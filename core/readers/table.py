@@ -7,11 +7,14 @@ from collections.abc import Iterable, Iterator, Mapping, Sequence
 from datetime import time, timedelta
 from itertools import islice
 from pathlib import Path
-from typing import NamedTuple, TypeAlias
+from typing import TYPE_CHECKING, NamedTuple, TypeAlias
 
 from foreact.core.errors import DataError, quoted
 from foreact.core.readers.labels import tidy
 from foreact.core.readers.problems import Problems, at, read_text
+
+if TYPE_CHECKING:
+    from python_calamine import CalamineSheet
 
 WORKBOOKS = (".xlsx", ".xls", ".ods")
 SUFFIXES = (".csv", ".tsv", *WORKBOOKS)
@@ -117,16 +120,22 @@ def _sheets(path: Path) -> Iterable[tuple[str, Lines]]:
 
     try:
         with CalamineWorkbook.from_path(path) as book:
-            sheets = {
-                name: book.get_sheet_by_name(name).to_python(skip_empty_area=False)
-                for name in book.sheet_names
-            }
+            merges = path.suffix.lower() != ".ods"
+            sheets = [
+                book.get_sheet_by_name(name, load_merged_cells=merges) for name in book.sheet_names
+            ]
     except (CalamineError, OSError) as error:
         raise DataError(f"{path}: expected a workbook: {error}") from None
-    return [
-        (name, enumerate(([_text(cell) for cell in row] for row in rows), 1))
-        for name, rows in sheets.items()
-    ]
+    return [(sheet.name, enumerate(_cells(sheet), 1)) for sheet in sheets]
+
+
+def _cells(sheet: "CalamineSheet") -> list[list[str]]:
+    """A cell that is merged downwards, as a video's name often is, counts in each of its rows."""
+    rows = [[_text(cell) for cell in row] for row in sheet.to_python(skip_empty_area=False)]
+    for (top, column), (bottom, _) in sheet.merged_cell_ranges or ():
+        for row in rows[top + 1 : bottom + 1]:
+            row[column : column + 1] = rows[top][column : column + 1]
+    return rows
 
 
 def _text(cell: object) -> str:

@@ -1,0 +1,73 @@
+import numpy as np
+import pytest
+
+from foreact.core.errors import DataError
+from foreact.core.info import Signature
+from foreact.core.readers import read_frames
+from tests.data.files import numbers, write
+
+ROWS = [[0.5, -1.25, 3], [1234.5, 0.125, 2]]
+TEXT = "0.5,-1.25,3\n1234.5,0.125,2\n"
+TIMES = {"family": "tos", "fps": 1, "step": 1, "context": 9, "max_horizon": 9}
+FEATURES = Signature(input="features", actions=("a",), feature_dim=3, **TIMES)
+LABELS = Signature(input="labels", actions=("take cup", "NA", "7", "<end>"), feature_dim=3, **TIMES)
+
+
+def read(folder, content, model=FEATURES, **options):
+    name = "frames.npy" if isinstance(content, np.ndarray) else "frames.txt"
+    return read_frames(write(folder, {name: content}) / name, model, **options)
+
+
+@pytest.mark.parametrize(
+    "content",
+    [
+        TEXT,
+        np.array(ROWS),
+        np.array(ROWS, ">f4").T,
+        "0.5 1234.5\n-1.25 0.125\n3 2",
+        "\ufeffMy sensor\r\nx;y;z\r\n0,5;-1,25;3\r\n;;\r\n1234,5;0,125;2\r\n",
+        "0,5 -1,25 3\n1234,5 0,125 2\n",
+        "# logged at 2 Hz\n" + TEXT.replace(",", "\t"),
+        TEXT.replace("\n", ",\n"),
+        ",0,1,2\n0,0.5,-1.25,3\n1,1234.5,0.125,2\n",
+        "Time (s),x,y,z\n12:00:00,0.5,-1.25,3\n12:00:01,1234.5,0.125,2\n",
+    ],
+)
+def test_features_read_alike_however_they_were_saved(tmp_path, content):
+    assert read(tmp_path, content).tolist() == ROWS
+
+
+@pytest.mark.parametrize(
+    ("content", "cause"),
+    [
+        ("x,y,z\n1,2,3\n#DIV/0!,2,3\n1,2,3\n", "line 3: expected 3 numbers, got '#DIV/0!'"),
+        ("1,2,3\n\n1,,3\n", "line 3: expected 3 numbers, got ''"),
+        ("1,2,3\n1,2\n", "line 2: expected 3 numbers, got 2"),
+        ("1.5\t1,234\t3\n", "line 1: expected 3 numbers, got '1,234'"),
+        ("1,2,3\n1,1e39,3\n", "line 2: expected finite numbers, got 1e\\+39"),
+        (numbers(9, 4), r"expected frames of 3 numbers, got the shape \[9, 4\]"),
+        (numbers(3, 3), "--layout"),
+        (np.zeros((2, 3, 3)), r"shape \[T, D\]"),
+        (np.array([[{}, {}, {}]]), "expected a whole .npy array of numbers"),
+        ("take\ncut\n", "only a label model takes"),
+        ("", "an empty file"),
+    ],
+)
+def test_bad_features_are_refused_with_their_place(tmp_path, content, cause):
+    with pytest.raises(DataError, match=cause):
+        read(tmp_path, content)
+
+
+def test_a_cut_off_array_is_refused(tmp_path):
+    path = write(tmp_path, {"a.npy": numbers(50, 3)}) / "a.npy"
+    for size in (300, 40, 0):
+        path.write_bytes(path.read_bytes()[:size])
+        with pytest.raises(DataError, match="whole"):
+            read_frames(path, FEATURES)
+
+
+def test_a_label_model_reads_names_or_scores(tmp_path):
+    assert read(tmp_path, "\ufefftake cup \r\nNA\r\n7\r\n\r\n", LABELS).tolist() == [0, 1, 2]
+    assert read(tmp_path, "0.5,0.5,0\n", LABELS).tolist() == [[0.5, 0.5, 0]]
+    with pytest.raises(DataError, match=r"line 2: .* did you mean 'take cup'"):
+        read(tmp_path, "NA\ntake cop\n", LABELS)
