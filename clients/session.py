@@ -93,12 +93,7 @@ class Session(LiveStream):
 
     async def _truth(self, segments: Segments) -> None:
         checked = [segment.model_dump() for segment in self._feed.check_truth(segments)]
-        pooler = self._feed.pooler
-        now = self._feed.now() if pooler.partial is not None else None
-        # A frame can outlast the last step that it completes, and the server hears only of steps.
-        known = pooler.observed if now else pooler.step_of(pooler.frames) * self.info.step
-        clipped = [{**it, "end": min(it["end"], known)} for it in checked if it["start"] < known]
-        await self._tell({"type": "truth", "segments": clipped}, now)
+        await self._tell({"type": "truth", "segments": checked})
 
     async def _reset(self) -> None:
         await self._tell({"type": "reset"})

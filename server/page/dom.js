@@ -1,0 +1,36 @@
+// Names come from bundles and files, so they only ever enter the page as text nodes.
+
+// After Okabe and Ito, lightened to carry dark text. Colour is never the only cue.
+const PALETTE = [
+  "#f2b134", "#6cc0f0", "#45c4a0", "#e59cc4", "#f0e45c",
+  "#8fa2f5", "#f58d5c", "#b5dc8a", "#c9a98a", "#9fe3e3",
+];
+const NEUTRAL = { "<end>": "#aab2c3", SIL: "#ccd2de", background: "#ccd2de" };
+const colours = new Map();
+
+export const $ = (id) => document.getElementById(id);
+
+/** `element("li.miss", {left: "4%"}, "text")`: a tag with classes, CSS variables and children. */
+export function element(selector, variables, ...children) {
+  const [tag, ...classes] = selector.split(".");
+  const node = document.createElement(tag);
+  node.classList.add(...classes);
+  for (const [name, value] of Object.entries(variables)) node.style.setProperty(`--${name}`, value);
+  node.append(...children);
+  return node;
+}
+
+/** Colours are dealt as actions first appear, so neighbours in time differ. */
+export function colourOf(action) {
+  if (Object.hasOwn(NEUTRAL, action)) return NEUTRAL[action];
+  if (!colours.has(action)) colours.set(action, PALETTE[colours.size % PALETTE.length]);
+  return colours.get(action);
+}
+
+export function swatch(selector, action) {
+  return element(`${selector}.swatch`, { colour: colourOf(action) }, action);
+}
+
+export const percent = (share) => `${Math.round(share * 100)}%`;
+export const seconds = (time) => `${Math.abs(time) < 1 ? +time.toFixed(2) : Math.round(time)} s`;
+export const clock = (time) => `${Math.floor(time / 60)}:${`${Math.floor(time % 60)}`.padStart(2, "0")}`;

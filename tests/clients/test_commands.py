@@ -1,0 +1,129 @@
+import json
+import shutil
+
+import numpy as np
+import pytest
+from typer.testing import CliRunner
+
+from foreact.cli.main import app
+from foreact.clients import replay
+from foreact.core.errors import ForeactError
+from foreact.core.manifest import Manifest
+from foreact.core.steps import Pooler
+from tests.agreement import assert_same
+
+LABELS = ["take"] * 5 + ["cut"] * 6
+FRAMES = np.random.default_rng(0).random((50, 8), np.float32)
+
+
+def run(*arguments):
+    result = CliRunner().invoke(app, list(map(str, arguments)), catch_exceptions=False)
+    assert result.exit_code == 0, result.output
+    return result
+
+
+def lines(*arguments):
+    return [json.loads(line) for line in run(*arguments, "--json").stdout.splitlines()]
+
+
+@pytest.fixture
+def labels_file(tmp_path):
+    (tmp_path / "labels.txt").write_text("\n".join(LABELS))
+    return tmp_path / "labels.txt"
+
+
+@pytest.fixture
+def features_file(tmp_path):
+    np.save(tmp_path / "features.npy", FRAMES.T)
+    return tmp_path / "features.npy"
+
+
+def test_predict_answers_as_the_library_does(paths, models, labels_file, features_file):
+    found = lines("predict", paths["labels"], labels_file, "--fps", 2, "--horizon", 9)
+    assert_same(found, [models["labels"].anticipate(labels=LABELS, fps=2, horizon=9)])
+
+    options = "--fps", 4, "--until", 5.5, "--horizon", 3, "--horizon", 9, "--exclude", "cut"
+    asked = {"fps": 4, "horizon": [3, 9], "output": "at", "exclude": ["cut"]}
+    found = lines("predict", paths["features"], features_file, *options)
+    assert_same(found, [models["features"].anticipate(FRAMES[:22], **asked)])
+
+
+def test_stream_prints_each_prediction_once_across_lost_connections(relay, models, features_file):
+    model, relay.replies_to_lose = models["features"], 2
+    options = "--url", relay.url, "--model", model.info.name, "--fps", 2.5, "--horizon", 9
+    stops = np.ceil(np.arange(1, 21) * 2.5).astype(int)
+    expected = [model.anticipate(FRAMES[:stop], fps=2.5, horizon=9) for stop in stops]
+
+    assert_same(lines("stream", features_file, *options, "--speed", 0), expected)
+    assert_same(lines("stream", features_file, *options, "--speed", 0, "--latest"), expected[-1:])
+
+
+@pytest.mark.parametrize("output", ["timeline", "set", "at"])
+def test_every_output_is_printed_for_people(server, paths, models, labels_file, output):
+    options = labels_file, "--fps", 1, "--horizon", 9, "--output", output, "--top-k", 2
+    expected = models["labels"].anticipate(labels=LABELS, fps=1, horizon=9, output=output, top_k=2)
+    first = (expected.timeline or expected.set or expected.at[0].actions)[0]
+
+    table = run("predict", paths["labels"], *options).stdout
+    streamed = run("stream", *options, "--url", server.url, "--model", expected.model, "--speed", 0)
+
+    assert len(streamed.stdout.splitlines()) == len(LABELS)
+    for text in (table, streamed.stdout.splitlines()[-1]):
+        assert "11" in text
+        assert first.action in text
+        assert f"{first.probability:.0%}" in text
+
+
+def test_names_stay_text_in_the_terminal(tmp_path, paths):
+    names = ["<img src=x onerror=alert(1)>", "[bold]a[/bold]", "\x1b[2Jwipe", "d", "e", "<end>"]
+    bundle = shutil.copytree(paths["labels"], tmp_path / "bundle")
+    Manifest.seal(bundle, **dict(Manifest.read(bundle)) | {"actions": names})
+    np.save(tmp_path / "scores.npy", FRAMES[:, :5])
+    options = "--fps", 1, "--horizon", 9, "--output", "at", "--top-k", 6
+
+    text = run("predict", bundle, tmp_path / "scores.npy", *options).stdout
+
+    assert names[0] in text
+    assert names[1] in text
+    assert "\\x1b[2Jwipe" in text
+
+
+@pytest.mark.parametrize(
+    ("file", "options", "cause"),
+    [
+        ("labels.txt", [], "--fps is required"),
+        ("labels.txt", ["--fps", 0], "fps"),
+        ("labels.txt", ["--fps", 1, "--until", "nan"], "--until"),
+        ("labels.txt", ["--fps", 1, "--horizon", 61], "max_horizon"),
+        ("missing.txt", ["--fps", 1], "missing.txt"),
+        ("clip.mp4", [], "got video"),
+    ],
+)
+def test_a_mistake_names_its_cause(paths, labels_file, file, options, cause):
+    with pytest.raises((ForeactError, OSError), match=cause):
+        run("predict", paths["labels"], labels_file.with_name(file), "--horizon", 9, *options)
+
+
+class Watch:
+    """A clock that moves only when it is told to."""
+
+    now = 0
+
+    def monotonic(self):
+        return self.now
+
+    def sleep(self, seconds):
+        self.now += seconds
+
+
+@pytest.mark.parametrize(
+    ("skip", "expected"),
+    [(False, [(0.5, 4), (1.7, 4), (1.7, 4), (2, 4)]), (True, [(0.5, 4), (1.7, 8), (2, 4)])],
+)
+def test_a_replay_keeps_time_and_catches_up_after_a_stall(monkeypatch, skip, expected):
+    monkeypatch.setattr(replay, "time", watch := Watch())
+    pooler, seen = Pooler.start(fps=4, step=1, mean=True), []
+    for rows in replay.replay([FRAMES[:13], FRAMES[13:18]], pooler, speed=2, skip=skip):
+        seen.append((watch.now, len(rows)))
+        watch.sleep(1.2 if len(seen) == 1 else 0)
+    assert_same(seen, expected)

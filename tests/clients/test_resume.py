@@ -1,0 +1,178 @@
+import asyncio
+
+import numpy as np
+import pytest
+
+from foreact.clients import AsyncClient, Client, RefusedError, UnavailableError
+from foreact.core.models_folder import publish, rollback
+from foreact.runtime import load
+from tests import tiny
+from tests.agreement import assert_same
+from tests.relay import relaying
+from tests.servers import eventually, serving
+
+ASKED = {"fps": 2.5, "horizon": 20}
+FRAMES = np.random.default_rng(0).random((400, 8), np.float32)
+
+
+@pytest.fixture
+def model(models):
+    return models["features"]
+
+
+def test_a_resumed_stream_answers_like_an_unbroken_one(relay, model):
+    random, local = np.random.default_rng(0), model.stream(**ASKED)
+    with Client(relay.url) as client, client.stream(**ASKED, model=model.info.name) as stream:
+        for turn, chunk in enumerate(np.array_split(FRAMES, 130)):
+            if turn % 20 == 3:
+                relay.cut()
+            if turn % 20 == 13:
+                relay.replies_to_lose = int(random.integers(1, 3))
+            if turn == 60:
+                assert_same(*(it.query(horizon=[3, 9], output="at") for it in (stream, local)))
+            if turn == 102:
+                stream.reset()
+                local.reset()
+            assert_same(stream.send(chunk), local.send(chunk))
+    assert relay.connections > 13
+
+
+def test_a_replay_is_no_longer_than_the_context_and_is_not_answered(relay, server, model):
+    with Client(relay.url) as client, client.stream(**ASKED, model=model.info.name) as stream:
+        stream.send(np.tile(FRAMES, (20, 1)))
+        relay.cut()
+        relay.bytes_sent, answered = 0, server.metric("foreact_predictions_total")
+        stream.send(FRAMES[:5])
+    assert relay.bytes_sent < model.info.context_steps * 8 * 4 + 1000
+    assert server.metric("foreact_predictions_total") == answered + 1
+
+
+def test_a_caller_may_reuse_its_array(relay, model):
+    buffer = np.empty((1, 8), np.float32)
+    with Client(relay.url) as client:
+        stream = client.stream(fps=1, horizon=20, model=model.info.name)
+        for turn, frame in enumerate(FRAMES[:20]):
+            buffer[:] = frame
+            (stream.push if turn % 4 else stream.send)(buffer)
+        buffer[:] = 0
+        relay.cut()
+        assert_same(stream.query(horizon=20), model.anticipate(FRAMES[:20], fps=1, horizon=20))
+
+
+def test_a_replica_that_hangs_is_left(relay, model):
+    with Client(relay.url, timeout=4.5) as client:
+        stream = client.stream(**ASKED, model=model.info.name)
+        relay.silent = True
+        assert_same(stream.send(FRAMES), model.anticipate(FRAMES, **ASKED))
+
+
+def test_a_send_that_gives_up_has_taken_nothing(relay, server, model):
+    with Client(relay.url, timeout=1.5) as client:
+        stream = client.stream(**ASKED, model=model.info.name)
+        stream.send(FRAMES[:11])
+        relay.server = None
+        relay.cut()
+        with pytest.raises(UnavailableError, match="gave up"):
+            stream.send(FRAMES[11:30])
+        relay.server = server
+        assert_same(stream.send(FRAMES[11:30]), model.anticipate(FRAMES[:30], **ASKED))
+
+
+def test_a_cancelled_send_has_taken_nothing(relay, model):
+    async def main():
+        async with AsyncClient(relay.url) as client:
+            stream = await client.stream(**ASKED, model=model.info.name)
+            await stream.send(FRAMES[:11])
+            relay.silent = True
+            with pytest.raises(TimeoutError):
+                await asyncio.wait_for(stream.send(FRAMES[100:200]), 0.1)
+            return await stream.send(FRAMES[11:30])
+
+    assert_same(asyncio.run(main()), model.anticipate(FRAMES[:30], **ASKED))
+
+
+def test_a_window_is_asked_again_when_its_answer_is_lost(relay, model):
+    with Client(relay.url) as client:
+        relay.replies_to_lose = 2
+        found = client.anticipate(FRAMES, **ASKED, model=model.info.name)
+    assert_same(found, model.anticipate(FRAMES, **ASKED))
+    assert not relay.replies_to_lose
+
+
+@pytest.mark.parametrize("timeout", [1.5, 60])
+def test_pushing_goes_on_through_an_outage_and_only_the_newest_is_answered(
+    relay, server, model, timeout, caplog
+):
+    with Client(relay.url, timeout=timeout) as client:
+        stream = client.stream(**ASKED, model=model.info.name)
+        stale = stream.send(FRAMES[:10])
+        relay.server = None
+        relay.cut()
+        answered = server.metric("foreact_predictions_total")
+        for frame in FRAMES[10:395]:
+            stream.push(frame[None])
+        if timeout < 60:
+            eventually(lambda: "gave up" in caplog.text)
+        assert stream.latest() is stale
+        assert stream.latest(max_age=stale.age) is None
+
+        relay.server = server
+        stream.push(FRAMES[395:])
+        eventually(lambda: stream.latest().observed == 160)
+        assert_same(stream.latest(), model.anticipate(FRAMES, **ASKED))
+        assert stream.latest().age < stale.age
+    assert server.metric("foreact_predictions_total") <= answered + 2
+
+
+@pytest.fixture(scope="module")
+def wider(tmp_path_factory):
+    """The label model after a retraining that met a new action."""
+    from foreact.core.manifest import Calibration, Provenance
+    from foreact.export import export
+    from foreact.model.card import Card, save_run
+    from foreact.model.families import build
+
+    folder, config = tmp_path_factory.mktemp("wider"), tiny.config()
+    *actions, end = tiny.signature().actions
+    signature = tiny.signature(actions=(*actions, "wash", end), feature_dim=len(actions) + 1)
+    training = Provenance(config=config.model_dump(mode="json"))
+    balance = (1,) * len(signature.actions)
+    card = Card(signature=signature, training=training, calibration=Calibration(), balance=balance)
+    save_run(folder / "run", card, build(signature, config.network))
+    export(folder / "run", folder / "bundle")
+    return folder / "bundle"
+
+
+def test_a_stream_follows_versions_and_says_when_they_change(tmp_path, paths, wider):
+    old, new = (load(path, name="cook") for path in (paths["labels"], wider))
+    publish(paths["labels"], tmp_path, "cook")
+    labels = ["take", "cut", "cut", "mix", "serve", "serve"]
+    with serving(tmp_path) as server, relaying(server) as relay, Client(relay.url) as client:
+        stream = client.stream(fps=1, horizon=9)
+        found = [stream.send(labels=labels[:2])]
+        publish(wider, tmp_path, "cook")
+        eventually(lambda: Client(server.url).info().version == new.info.version)
+        assert client.anticipate(labels=["wash"], fps=1, horizon=9).version == new.info.version
+        found.append(stream.send(labels=labels[2:3]))
+        relay.cut()
+        found += [stream.send(labels=[label]) for label in labels[3:5]]
+        rollback(tmp_path, "cook")
+        eventually(lambda: server.metric("foreact_open_streams") == 0)
+        found.append(stream.send(labels=labels[5:]))
+
+    assert [it.new_version for it in found] == [False, False, True, False, True]
+    for count, (prediction, model) in enumerate(
+        zip(found, [old, old, new, new, old], strict=True), 2
+    ):
+        prediction.new_version = False
+        assert_same(prediction, model.anticipate(labels=labels[:count], fps=1, horizon=9))
+
+
+def test_a_stream_does_not_resume_on_a_model_that_takes_other_input(tmp_path, relay, paths, model):
+    publish(paths["labels"], tmp_path, model.info.name)
+    with serving(tmp_path) as other, Client(relay.url) as client:
+        stream = client.stream(**ASKED, model=model.info.name)
+        relay.server = other
+        relay.cut()
+        with pytest.raises(RefusedError, match="other input"):
+            stream.send(FRAMES)
