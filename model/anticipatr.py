@@ -112,7 +112,7 @@ class Anticipatr(Network):
                 "decoder_layers": 2,
                 "queries": 10,
                 "window": 8,
-                "dropout": 0.2,
+                "dropout": 0,
                 "causal": True,
                 "outlook": 192,
             },
@@ -138,11 +138,10 @@ class Anticipatr(Network):
         self.config = config
         width, context = config.width, signature.context_steps
         self.normaliser = Normaliser(signature)
-        self.recogniser = Recogniser(
-            signature, self.observable, config.outlook or min(width, 512), config.dropout
-        )
+        self.recogniser = Recogniser(signature, self.observable, config.outlook or min(width, 512))
         self.rings = (Ring(name="scores", width=self.observable, answer_rows=1),)
         wanted = {"segment": config.segment_encoder, "video": config.video_encoder}
+        self.places = nn.ParameterDict()
         self.encoders = nn.ModuleDict(
             {name: self._encoder(name) for name in wanted if wanted[name]}
         )
@@ -165,7 +164,7 @@ class Anticipatr(Network):
         starts = torch.linspace(-3, 2, config.queries)
         self.anchors = nn.Parameter(torch.stack([starts, torch.arange(len(starts)) % 2 * 3 - 1], 1))
         if config.outlook:
-            self.outlook = Outlook(signature, self.observable, config.outlook, config.dropout)
+            self.outlook = Outlook(signature, self.observable, config.outlook)
             self.from_gist = nn.Linear(config.outlook, width)
             self.evidence = nn.Linear(width, config.outlook)
             self.rings += self.outlook.rings
@@ -194,7 +193,9 @@ class Anticipatr(Network):
             window = max((wanted - 1) // layers, 1) + 1
             reach = layers * (window - 1) + 1
             stride = reach if name == "segment" else max(reach // 2, 1)
-            encoder.size(window=window, rows=max(context - reach, 0) // stride + 1, stride=stride)
+            rows = max(context - reach, 0) // stride + 1
+            encoder.size(window=window, rows=rows, stride=stride)
+            self.places[name] = torch.randn(rows, config.width) * 0.3
         else:
             encoder.rings = (Ring(name=name, width=config.width, answer_rows=context),)
         self.rings += encoder.rings
@@ -251,7 +252,7 @@ class Anticipatr(Network):
     def memories(self, state: State) -> tuple[list[Tensor], Tensor | None]:
         """What the decoder attends to, and the bias that hides steps from before the stream."""
         if self.config.causal:
-            return [state[name] + encoder.places for name, encoder in self.encoders.items()], None
+            return [state[name] + self.places[name] for name in self.encoders], None
         seen = state["seen"][..., 0]
         # Time runs from the oldest step in the context, so no position outgrows it.
         positions = seen.cumsum(1) - 1

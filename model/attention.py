@@ -105,9 +105,8 @@ class CausalEncoder(Encoder):
         """Set the window, and which outputs make up the memory: `rows`, `stride` steps apart."""
         self.window = window
         heads = self.attentions[0].heads
-        slopes = 2.0 ** -torch.arange(heads)[:, None]  # type: ignore[arg-type]
+        slopes = 8 / window * 4.0 ** -torch.arange(heads)[:, None]  # type: ignore[arg-type]
         self.by_age = nn.Parameter(-slopes * torch.arange(window).repeat(len(self.feeds), 1, 1))
-        self.places = nn.Parameter(torch.randn(rows, self.width) * 0.3)
         self.rings = (
             Ring(name=self.name, width=self.width, answer_rows=rows, stride=stride),
             *(

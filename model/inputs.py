@@ -32,12 +32,11 @@ class Normaliser(nn.Module):
 class Recogniser(nn.Module):
     """Each step's class scores [B, T, A]: a hidden layer over features; labels are their own."""
 
-    def __init__(self, signature: Signature, actions: int, hidden: int, dropout: float) -> None:
+    def __init__(self, signature: Signature, actions: int, hidden: int) -> None:
         super().__init__()
         self.layers: nn.Module = nn.Identity()
         if signature.input == "features":
             self.layers = nn.Sequential(
-                nn.Dropout(dropout),
                 nn.Linear(signature.feature_dim, hidden),
                 nn.ReLU(),
                 nn.Linear(hidden, actions),

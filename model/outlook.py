@@ -20,6 +20,7 @@ RUNS = 3
 VIEWS = len(FADES) + RUNS
 TRAITS = 32
 KNOTS = 12
+DROPOUT = 0.2
 
 
 class Gist(NamedTuple):
@@ -38,7 +39,7 @@ class Outlook(nn.Module):
     knots: Tensor
     runs: Tensor
 
-    def __init__(self, signature: Signature, observable: int, hidden: int, dropout: float) -> None:
+    def __init__(self, signature: Signature, observable: int, hidden: int) -> None:
         super().__init__()
         context, actions = signature.context_steps, len(signature.actions)
         self.step, self.longest = signature.step, max(signature.context, signature.max_horizon)
@@ -59,13 +60,11 @@ class Outlook(nn.Module):
         self.from_totals = nn.Linear(VIEWS * KNOTS, hidden)
         if self.features:
             self.rings += (Ring(name="traits", width=TRAITS, answer_rows=context),)
-            self.to_traits = nn.Sequential(
-                nn.Dropout(dropout), nn.Linear(signature.feature_dim, TRAITS), nn.Tanh()
-            )
+            self.to_traits = nn.Sequential(nn.Linear(signature.feature_dim, TRAITS), nn.Tanh())
             self.from_traits = nn.Linear(len(FADES) * TRAITS, hidden)
             self.to_current = nn.Linear(hidden, observable)
             self.trust = nn.Linear(hidden, rows)
-        self.dropout = nn.Dropout(dropout)
+        self.dropout = nn.Dropout(DROPOUT)
         self.deepen = nn.Linear(hidden, hidden)
         self.time_scale = nn.Linear(KNOTS, hidden)
         self.time_shift = nn.Linear(KNOTS, hidden)
@@ -119,8 +118,8 @@ class Outlook(nn.Module):
     def answer(self, gist: Gist, terms: Terms, evidence: Tensor) -> Answer:
         """Join the past with a family's own `evidence` [B, H, K, hidden] about each time."""
         scale, shift, stay_prior = terms
-        hidden = F.relu(gist.vector[:, None, None] * scale + shift + evidence)
-        hidden = self.dropout(hidden + F.relu(self.blend(hidden)))
+        hidden = F.relu(self.dropout(gist.vector)[:, None, None] * scale + shift + evidence)
+        hidden = hidden + F.relu(self.blend(hidden))
         table = gist.table[:, None]
         moved = (self.to_at(hidden) + self.own_at(hidden) @ table).softmax(-1)
         stay = (self.to_stay(hidden) + stay_prior).sigmoid()

@@ -36,7 +36,6 @@ class TosConfig(NetworkConfig):
     kernels: tuple[PositiveInt, ...] = Field(default=(1, 3, 7, 15), min_length=1)
     filters: PositiveInt = 512
     hidden: PositiveInt = 512
-    dropout: float = Field(default=0, ge=0, lt=1)
     pooling: Literal["attention", "mean", "none"] = "attention"
     skip: Literal["timed", "plain", "none", "outlook"] = "timed"
     counts: Literal["seconds", "segments", "iterations"] = "seconds"
@@ -61,7 +60,6 @@ class Tos(Network):
                 "kernels": (1, 3, 7),
                 "filters": 16,
                 "hidden": 192,
-                "dropout": 0.2,
                 "skip": "outlook",
             },
         },
@@ -90,7 +88,7 @@ class Tos(Network):
         self.columns = [window - kernel + 1 for kernel in self.kernels]
 
         self.normaliser = Normaliser(signature)
-        self.recogniser = Recogniser(signature, self.observable, hidden, config.dropout)
+        self.recogniser = Recogniser(signature, self.observable, hidden)
         self.time = nn.Sequential(
             nn.Linear(1, hidden), nn.Sigmoid(), nn.Linear(hidden, hidden), nn.Sigmoid()
         )
@@ -110,7 +108,7 @@ class Tos(Network):
         )  # fmt: skip
         past = 0
         if config.skip == "outlook":
-            self.outlook = Outlook(signature, self.observable, hidden, config.dropout)
+            self.outlook = Outlook(signature, self.observable, hidden)
             self.evidence = nn.Linear(filters, hidden)
             self.rings += self.outlook.rings
             past = signature.context_steps * self.observable // 4

@@ -63,3 +63,18 @@ def untrained_run(folder, family="tos", preset="online", input="labels", **setti
     )
     save_run(folder, card, network(family, preset, input, **settings))
     return folder
+
+
+def eager(run):
+    """A run as a `Model` that computes in plain torch, which spares a test the export."""
+    from foreact.core.manifest import Manifest
+    from foreact.export.graphs import EagerBackend, Graphs
+    from foreact.model.card import load_network
+    from foreact.runtime import Model
+    from foreact.runtime.engine import Engine
+
+    card, network = load_network(run)
+    described = {"rings": network.rings, "footprint": network.footprint, "files": {}}
+    fields = card.signature.model_dump() | card.model_dump(exclude={"format"}) | described
+    manifest = Manifest(**fields, name="eager", version="0")
+    return Model(Engine(manifest, EagerBackend(Graphs(network, card.calibration))))

@@ -39,6 +39,7 @@ class Loop:
         self.step = 0
         self.best: dict[str, Any] = {"loss": math.inf}
         self._first_stage = round(config.first_stage * config.max_steps)
+        torch.set_flush_denormal(True)  # Gradients that small cost a CPU a hundred times the time.
         self._objective = rank.share(Objective(network))
 
     def fit(self, training: Sampler, validation: Sampler, progress: Progress) -> Network:

@@ -25,7 +25,8 @@ MAX_INSTANCES = 1024
 
 class Batch(NamedTuple):
     steps: Tensor
-    """[R, T, D]: R pieces of recordings, padded at the end."""
+    """[R, T, D]: R pieces of recordings, longest first, padded at the end."""
+    lengths: list[int]
     labels: Tensor
     """[R, T]"""
     streams: Tensor
@@ -56,6 +57,7 @@ class Sampler:
             self._piece(self.tracks[index], random, horizons)
             for index in random.choice(len(self.tracks), recordings, p=self._chances)
         ]
+        pieces.sort(key=lambda piece: -len(piece[0]))
         steps, labels, cuts, times, *targets = (list(field) for field in zip(*pieces, strict=True))
         if self.noise:
             others = [self._somewhere(random, len(piece)) for piece in steps]
@@ -66,6 +68,7 @@ class Sampler:
         most = max(int((joined.actions != UNLABELLED).sum(-1).max()), 1)
         return Batch(
             steps=_padded(steps, 0),
+            lengths=[len(piece) for piece in steps],
             labels=_padded(labels, UNLABELLED),
             streams=torch.arange(recordings).repeat_interleave(self.config.cuts),
             cuts=torch.from_numpy(np.concatenate(cuts)),
