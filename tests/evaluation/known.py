@@ -31,7 +31,7 @@ class Echo:
         return [now, at, begins, start]
 
 
-def echo(actions, *, sure=0.8, trained_on=(), **signature):
+def echo(actions, *, sure=0.8, trained_on=(), validated_on=(), **signature):
     fields = {"input": "labels", "step": 1, "context": 4000, "max_horizon": 4000, **signature}
     manifest = Manifest(
         name="echo",
@@ -45,7 +45,10 @@ def echo(actions, *, sure=0.8, trained_on=(), **signature):
         balance=(1.0,) * (len(actions) + 1),
         calibration=Calibration(),
         files={},
-        training=Provenance(trained_on=tuple(each.fingerprint for each in trained_on)),
+        training=Provenance(
+            trained_on=tuple(each.fingerprint for each in trained_on),
+            validated_on=tuple(each.fingerprint for each in validated_on),
+        ),
         **fields,
     )
     return Model(Engine(manifest, Echo(sure)))

@@ -151,7 +151,8 @@ class Sweep:
             chances, expected = np.zeros((2, int(rows.sum()), len(self._trial.names)))
             chances[:, : self._trial.known] = forecast.begins[rows, column]
             expected[:, : self._trial.known] = forecast.start[rows, column]
-            usual = self._routine and self._routine.starts(action[rows], elapsed[rows], horizon)
+            routine = self._routine
+            usual = routine.starts(action[rows], elapsed[rows], horizon) if routine else None
             self.warnings[column].add(
                 horizon, starts[rows], chances * self._announce, expected, usual
             )

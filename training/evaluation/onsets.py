@@ -66,7 +66,8 @@ class Routine:
         """[T, C] seconds until each action begins, `elapsed` seconds into `action` [T]."""
         left = self._first[action] - elapsed
         # Of a successor that is overdue, the middle of the horizon is the best blind guess.
-        return np.where(left > 0, left, horizon / 2)[:, None] + self._later[action]
+        starts: Array = np.where(left > 0, left, horizon / 2)[:, None] + self._later[action]
+        return starts
 
 
 class AlertTally:

@@ -88,4 +88,4 @@ class Viewer:
         if steps.ndim == 2 or steps.min(initial=0) >= 0:
             return steps
         # Before the first label there is no action to hold: every class scores 0.
-        return (steps[:, None] == np.arange(self._trial.known)).astype(np.float32)
+        return np.eye(self._trial.known + 1, self._trial.known, dtype=np.float32)[steps]

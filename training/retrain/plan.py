@@ -5,9 +5,9 @@ from dataclasses import dataclass, replace
 from typing import Self
 
 from foreact.core.dataset import Dataset, Recording
-from foreact.core.manifest import Manifest
+from foreact.core.manifest import Manifest, Provenance
 from foreact.training.retrain.journal import Attempt, Journal
-from foreact.training.retrain.pool import hold_out, merge
+from foreact.training.retrain.pool import Entry, is_held_out, merge, pick_share
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -15,7 +15,7 @@ class Plan:
     dataset: Dataset
     """The recordings to train on. The held-out ones are not in it."""
     old: tuple[Recording, ...]
-    """Held-out recordings of the data that the current version was made from."""
+    """Recordings of the current version's data that neither version is trained on."""
     new: tuple[Recording, ...]
     attempt: Attempt
     """This data, for the journal, with no version yet."""
@@ -28,39 +28,35 @@ class Plan:
     @classmethod
     def make(cls, datasets: Sequence[Dataset], current: Manifest | None, journal: Journal) -> Self:
         merged, entries = merge(datasets)
-        learned = (
-            {*current.training.trained_on, *current.training.validated_on} if current else {*()}
-        )
-        seen = {entry.key for entry in entries if entry.recording.fingerprint in learned}
+        provenance = current.training if current else Provenance()
+        validated = _keys(entries, provenance.validated_on)
+        seen = validated | _keys(entries, provenance.trained_on)
+        sides = {entry.recording.name: is_held_out(entry) for entry in entries} | journal.held_out
         if origin := current and journal.origin(current.version):
             known, old = set(origin.train), {*origin.train, *origin.held_out}
         else:
-            # Of a version published by hand, only what it learned from is on record. Whatever lies
-            # in the same dataset as any of that counts as old.
-            sources = {entry.source for entry in entries if entry.key in seen}
-            known, old = seen, {entry.key for entry in entries if entry.source in sources}
-
-        sides = dict(journal.held_out)
-        sides |= hold_out([entry for entry in entries if entry.key in old], sides)
-        sides |= hold_out([entry for entry in entries if entry.key not in old], sides)
+            known, old = seen, _surely_old(entries, seen, sides)
+        new = [entry for entry in entries if entry.key not in old]
+        if not any(sides[entry.recording.name] for entry in new):
+            newcomers = {entry.recording.name for entry in new} - journal.held_out.keys()
+            sides |= dict.fromkeys(pick_share(newcomers), True)
         train = [entry for entry in entries if not sides[entry.recording.name]]
         held = [entry for entry in entries if sides[entry.recording.name]]
 
-        # A version is flattered by what it learned from. That errs towards keeping it, so such
-        # recordings still serve where there are no others.
-        judges = [entry for entry in held if entry.key in old]
-        unseen = [entry for entry in judges if entry.key not in seen]
         notes = []
-        if flattering := len(judges) - len(unseen):
-            fate = "are left out of the comparison" if unseen else "flatter it in the comparison"
+        if flattering := sum(entry.key in seen for entry in held):
+            notes.append(f"the current version has already seen {flattering} held-out recordings")
+        judges = ({entry.key for entry in held} & old) - seen
+        if not judges and (judges := validated & old):
             notes.append(
-                f"the current version learned from {flattering} of the {len(judges)} old held-out "
-                f"recordings, which {fate}"
+                "the current version's validation recordings stand in for old held-out ones"
             )
         fresh = {entry.key for entry in train} - known
         return cls(
-            dataset=replace(merged, train=tuple(entry.recording for entry in train)),
-            old=tuple(entry.recording for entry in unseen or judges),
+            dataset=replace(
+                merged, train=tuple(entry.recording for entry in train if entry.key not in judges)
+            ),
+            old=tuple(entry.recording for entry in entries if entry.key in judges),
             new=tuple(entry.recording for entry in held if entry.key not in old),
             attempt=Attempt(
                 version="",
@@ -73,3 +69,17 @@ class Plan:
             tried=journal.tried(fresh, known),
             notes=tuple(notes),
         )
+
+
+def _keys(entries: Sequence[Entry], fingerprints: Sequence[str]) -> set[str]:
+    wanted = set(fingerprints)
+    return {entry.key for entry in entries if entry.recording.fingerprint in wanted}
+
+
+def _surely_old(entries: Sequence[Entry], seen: set[str], held_out: dict[str, bool]) -> set[str]:
+    """Of a version published by hand, only what it has `seen` is on record. The rest of a dataset
+    is old too if that is all held out; otherwise recordings have been added, and any may be new."""
+    used = {entry.source for entry in entries if entry.key in seen}
+    unseen = (entry for entry in entries if entry.key not in seen)
+    unchanged = used - {entry.source for entry in unseen if not held_out[entry.recording.name]}
+    return seen | {entry.key for entry in entries if entry.source in unchanged}

@@ -2,7 +2,7 @@
 
 import hashlib
 import math
-from collections.abc import Mapping, Sequence
+from collections.abc import Collection, Sequence
 from dataclasses import replace
 from typing import NamedTuple
 
@@ -51,21 +51,15 @@ def merge(datasets: Sequence[Dataset]) -> tuple[Dataset, list[Entry]]:
     return merged, sorted(entries.values(), key=lambda entry: (entry.recording.name, entry.key))
 
 
-def hold_out(group: Sequence[Entry], settled: Mapping[str, bool]) -> dict[str, bool]:
-    """Whether each recording of a group is held out, by name. The `settled` keep their side.
+def is_held_out(entry: Entry) -> bool:
+    return subject_hash(entry.recording.subject) < HELD_OUT
 
-    The hash of its subject decides. If that leaves the group with no one to judge it, as when the
-    same few people make every recording, the hash of their names picks a share of the newcomers.
-    """
-    recordings = [entry.recording for entry in group]
-    held = {
-        each.name: settled.get(each.name, subject_hash(each.subject) < HELD_OUT)
-        for each in recordings
-    }
-    newcomers = sorted(held.keys() - settled.keys(), key=subject_hash)
-    if not any(held.values()) and len(newcomers) >= LEAST_TO_CUT:
-        held |= dict.fromkeys(newcomers[: math.ceil(HELD_OUT * len(newcomers))], True)
-    return held
+
+def pick_share(names: Collection[str]) -> list[str]:
+    """The recordings to hold out where the hash of their subjects takes none, as when the same few
+    people make them all."""
+    count = math.ceil(HELD_OUT * len(names)) if len(names) >= LEAST_TO_CUT else 0
+    return sorted(names, key=subject_hash)[:count]
 
 
 def _renumber(recording: Recording, positions: Rows) -> Recording:

@@ -88,8 +88,9 @@ def _retrain(read: Read, request: Request, home: Path, progress: Progress) -> Ou
     if manifest and (stop := _reason_to_stop(plan, request)):
         return stop.model_copy(update={"previous": previous})
 
-    notes = [*plan.notes, *_train(plan, request, bundle, home / WORK, progress)]
-    candidate = load(home / WORK / "bundle", device=request.device)
+    exported = home / WORK / "bundle"
+    notes = [*plan.notes, *_train(plan, request, bundle, exported, progress)]
+    candidate = load(exported, device=request.device)
     progress("comparing", 0, 1)
     old, new = (
         compare(candidate, current, each, plan.dataset.actions) for each in (plan.old, plan.new)
@@ -108,7 +109,7 @@ def _retrain(read: Read, request: Request, home: Path, progress: Progress) -> Ou
         record(None)
         try:
             models_folder.publish(
-                home / WORK / "bundle", request.models, request.name, replaces=previous
+                exported, request.models, request.name, replaces=previous, new_labels=True
             )
         except BundleError as error:
             if error.code != "superseded":
@@ -149,7 +150,7 @@ def _reason_to_stop(plan: Plan, request: Request) -> Outcome | None:
 
 
 def _train(
-    plan: Plan, request: Request, current: Path | None, work: Path, progress: Progress
+    plan: Plan, request: Request, current: Path | None, out: Path, progress: Progress
 ) -> list[str]:
     """Train and export the candidate. Returns a note for each setting that could not be had."""
     # Most runs from cron find nothing new, and need not wait for torch.
@@ -168,13 +169,10 @@ def _train(
             if settings.get(key, fixed[key]) != fixed[key]
         ]
         settings = ({} if request.config else inherited) | settings | fixed
-    config = make_config(request.config, **settings)
-    train(
-        plan.dataset, config, work / "run", device=request.device, warm_start=current,
-        progress=progress,
-    )  # fmt: skip
+    config, run = make_config(request.config, **settings), out.with_name("run")
+    train(plan.dataset, config, run, device=request.device, warm_start=current, progress=progress)
     progress("exporting", 0, 1)
-    export(work / "run", work / "bundle", name=request.name)
+    export(run, out, name=request.name)
     return notes
 
 

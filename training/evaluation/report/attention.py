@@ -9,7 +9,8 @@ from foreact.training.evaluation.online import OnlineScores
 from foreact.training.evaluation.trial import Trial
 from foreact.training.evaluation.viewer import Viewer
 
-RECORDINGS = 8
+MOMENTS = 24
+"""How many to average over, spread over the recordings and over their length."""
 
 
 class Attention(NamedTuple):
@@ -28,8 +29,10 @@ def average_attention(bundle: Path, trial: Trial, online: OnlineScores) -> list[
 
     horizons = sorted({online.horizons[0].horizon, online.horizons[-1].horizon})
     maps = []
-    for recording in trial.recordings[:: max(len(trial.recordings) // RECORDINGS, 1)]:
+    for share in (np.arange(MOMENTS) + 0.5) / MOMENTS:
+        recording = trial.recordings[int(share * len(trial.recordings))]
         steps = Viewer(trial, trial.frames(recording), recording.fps).steps()
+        steps = steps[: int(share * len(steps)) + 1]
         if len(steps) and (scales := attention_map(bundle, steps, horizons)):
             maps.append(scales)
     means = {
