@@ -7,7 +7,7 @@ so readers need no lock and a kill at any point leaves a whole version current.
 import re
 import shutil
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from pathlib import Path
 from types import EllipsisType
 
@@ -87,8 +87,8 @@ def publish(
                 f"expected {name} to be at version {replaces}, but it is now at {serving}",
                 code="superseded",
             )
-        if history and history[-1] != version:
-            _check_compatible(name, Manifest.read(folder / history[-1]), manifest, new_labels)
+        if (before := _newest_readable(folder, history)) is not None:
+            _check_compatible(name, before, manifest, new_labels)
         _copy(bundle, manifest, folder / version)
         history = (*(older for older in history if older != version), version)
         rolled_back = tuple(other for other in rolled_back if other != version)
@@ -110,6 +110,14 @@ def rollback(models: Path, name: str) -> Manifest:
         rolled_back = (*pointer.rolled_back, withdrawn)
         _point(folder, Pointer(history=tuple(history), rolled_back=rolled_back))
     return manifest
+
+
+def _newest_readable(folder: Path, history: tuple[str, ...]) -> Manifest | None:
+    """A broken current version must not stop the publish that replaces it."""
+    for version in reversed(history):
+        with suppress(BundleError):
+            return Manifest.read(folder / version)
+    return None
 
 
 def _check_compatible(name: str, old: Signature, new: Signature, new_labels: bool) -> None:
@@ -149,7 +157,11 @@ def _locked(folder: Path) -> Iterator[Path]:
     except filelock.Timeout:
         raise BundleError(f"another command is changing {folder}; try again later") from None
     with lock:
-        for draft in folder.glob(".????????.*/"):  # Left by a publisher that was killed.
+        # What `atomic` was building when its publisher was killed.
+        drafts = "." + "[0-9a-f]" * 8
+        for draft in folder.glob(f"{drafts}.{POINTER}"):
+            draft.unlink()
+        for draft in filter(Path.is_dir, folder.glob(f"{drafts}.*")):
             shutil.rmtree(draft)
         yield folder
 
@@ -161,11 +173,9 @@ def _whole(bundle: Path) -> Manifest:
 
 
 def _copy(bundle: Path, manifest: Manifest, target: Path) -> None:
-    try:
+    with suppress(BundleError):  # Absent, or damaged: publishing a version again mends it.
         if _whole(target).files == manifest.files:
             return
-    except BundleError:
-        pass  # Absent, or damaged: publishing a version again mends it.
     with atomic(target) as draft:
         draft.mkdir()
         for file in (*manifest.files, MANIFEST):

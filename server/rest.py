@@ -17,8 +17,8 @@ from foreact.server.replica import Replica
 
 # Checking more bytes than this is worth a thread: numpy lets go of the interpreter meanwhile.
 LARGE_BYTES = 4 << 20
-# With fewer jobs ahead of it, a request is answered before watching its client could pay.
-LONG_QUEUE = 16
+# Watching for a hang-up costs a task, which pays only if the request may wait or run for long.
+LONG_WAIT_SECONDS = 0.05
 MAX_QUERY_BYTES = 32 << 10
 
 _NPY = NPY.encode()
@@ -57,7 +57,8 @@ async def anticipate(
         observation = await asyncio.to_thread(observe) if len(body) > LARGE_BYTES else observe()
 
         work = replica.scheduler.submit(served, served.engine.empty, observation, plan)
-        if len(plan.parts) > 1 or replica.scheduler.depth > LONG_QUEUE:
+        wait = max(replica.scheduler.bulk.lag, replica.scheduler.stalled_for)
+        if len(plan.parts) > 1 or wait > LONG_WAIT_SECONDS:
             await _unless_departed(work, receive)
         prediction = (await work).prediction
         assert prediction is not None
