@@ -79,7 +79,8 @@ def test_average_precision_matches_a_count_by_hand_and_shares_ties():
 
 
 def test_future_set_needs_three_segments_on_each_side_and_splits_by_frequency():
-    scores = score_future_set(trial("aabbaabbaabbccbbccbb"), frequent={"b"})
+    scores = score_future_set(trial("aabbaabbaabbccbbccbb"), frequent={"b", "typo"})
+    assert "typo" in scores.notes[0]
     assert scores.examples == 1
     assert (scores.all.actions, scores.frequent.actions, scores.rare.actions) == (2, 1, 1)
     with pytest.raises(DataError, match="nothing to score"):

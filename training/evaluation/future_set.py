@@ -7,7 +7,7 @@ from typing import Literal, NamedTuple
 import numpy as np
 
 from foreact.core.dataset import UNLABELLED, Recording
-from foreact.core.errors import DataError
+from foreact.core.errors import DataError, quoted
 from foreact.core.progress import Progress, silent
 from foreact.training.evaluation.metrics import Array, average_precision
 from foreact.training.evaluation.scores import Frozen, Scores, Table, percent
@@ -102,9 +102,12 @@ def score_future_set(
     many = [action for action in present if trial.names[action] in frequent]
     few = [action for action in present if action not in many]
     observed = [example.cut / example.recording.fps for example in examples]
+    notes = trial.beyond_context(observed)
+    if strangers := set(frequent) - trial.index.keys():
+        notes.append(f"{len(strangers)} many-shot names are no action: {quoted(sorted(strangers))}")
     return FutureSetScores(
         protocol="future-set",
-        **trial.header(trial.beyond_context(observed)),
+        **trial.header(notes),
         examples=len(examples),
         all=group(present),
         frequent=group(many) if many else None,

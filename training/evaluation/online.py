@@ -67,7 +67,7 @@ class OnlineScores(Scores):
         each, columns = self.horizons, [f"{row.horizon:g} s" for row in self.horizons]
         shares = {
             "top-1": [row.model.top1 for row in each],
-            "  repeat": [row.repeat.top1 for row in each],
+            "top-1 of repeat": [row.repeat.top1 for row in each],
             "top-5": [row.top5 for row in each],
             "class precision": [row.model.precision for row in each],
             "class recall": [row.model.recall for row in each],

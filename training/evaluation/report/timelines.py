@@ -12,10 +12,11 @@ from foreact.training.evaluation.online import Breakdown, OnlineScores, Sweep
 from foreact.training.evaluation.trial import Trial
 from foreact.training.evaluation.viewer import Viewer
 
-# Paul Tol's muted and light schemes, which colour-blind readers can tell apart, lightest first.
+# The first eight are Paul Tol's light scheme, which colour-blind readers can tell apart.
 COLOURS = (
-    *("#77aadd", "#ee8866", "#eedd88", "#44bb99", "#ffaabb", "#99ddff", "#bbcc33", "#cc99dd"),
-    *("#aaaa00", "#cc6677", "#44aa99", "#ddcc77", "#88ccee", "#ccddaa", "#ffcccc", "#bbccee"),
+    *("#77aadd", "#ee8866", "#eedd88", "#44bb99", "#ffaabb", "#99ddff", "#bbcc33", "#aaaa00"),
+    *("#cc99dd", "#cc6677", "#aaeecc", "#bb9966", "#8888ee", "#ffbb44", "#ee77cc", "#669999"),
+    *("#ddccff", "#77dd66", "#ffddbb", "#33ccdd"),
 )
 OTHER = "#cccccc"
 ROWS = 3
