@@ -5,6 +5,7 @@ float32 rows, and `.jsonl` has a `Header` and then `Event`s. Whatever a crash or
 off, the whole rows and lines before the cut are sound. `readers.recorded` puts pieces together.
 """
 
+import errno
 import logging
 import os
 import threading
@@ -19,6 +20,8 @@ from typing import Literal, NamedTuple
 
 from pydantic import AwareDatetime, BaseModel, Field
 
+from foreact.core.errors import DataError
+from foreact.core.files import atomic
 from foreact.core.info import Backbone, ModelInfo, Signature
 from foreact.core.question import Fps, Segment
 from foreact.core.steps import Rows, one_hot
@@ -110,11 +113,7 @@ class Recorder:
 
     def __init__(self, folder: Path, *, max_bytes: int = 10 << 30) -> None:
         self._streams, self._max_bytes = folder / STREAMS, max_bytes
-        self._streams.mkdir(parents=True, exist_ok=True)
-        # From here on the table is the user's, who may have it open in a spreadsheet.
-        if not any(folder.glob("annotations.*")):
-            with suppress(FileExistsError), (folder / "annotations.csv").open("x") as table:
-                table.write("video,start,end,action\n")
+        _prepare(folder)
         self.dropped_frames = 0
         self._recount()
         self._lock = threading.Lock()
@@ -162,7 +161,10 @@ class Recorder:
                 self._recount()
             for activity, entries in queued.items():
                 for run in _consecutive(entries):
-                    self._save(activity, run)
+                    try:
+                        self._save(activity, run)
+                    except Exception:  # One stream must not end the recording of the others.
+                        log.exception("a stream could not be recorded")
 
     def _recount(self) -> None:
         """Other replicas add to the folder, and users take from it."""
@@ -174,40 +176,29 @@ class Recorder:
         self.bytes_used, self._counted = used, time.monotonic()
 
     def _save(self, activity: _Activity, entries: list[_Entry]) -> None:
+        """As much of these consecutive entries as the cap allows."""
         first, width = entries[0], activity.piece.model.feature_dim
-        contents = [entry.content for entry in entries]
-        events = b"".join(_line(each) for each in contents if isinstance(each, Event))
-        fresh = activity.file is None or activity.written != first.frame
-        header = _line(_header(activity, first)) if fresh else b""
-        room = int(self._max_bytes * FRAMES_SHARE) - self.bytes_used - len(header) - len(events)
-        frames = b"".join(
-            one_hot(each, width).astype("<f4", copy=False).tobytes()
-            for each in contents
-            if not isinstance(each, Event)
-        )[: max(room, 0) // (width * 4) * width * 4]
-        kept, wanted = len(frames) // (width * 4), _count_frames(entries)
+        file = activity.file if activity.written == first.frame else None
+        header = b"" if file else _line(_header(activity, first))
+        events = b"".join(_line(e.content) for e in entries if isinstance(e.content, Event))
+        used = self.bytes_used + len(header) + len(events)
+        wanted = _count_frames(entries)
+        kept = min(wanted, max(int(self._max_bytes * FRAMES_SHARE) - used, 0) // (width * 4))
         if kept < wanted:
             self._drop(wanted - kept, f"{self._streams} is at its cap of {self._max_bytes:,} bytes")
-        fits = self.bytes_used + len(header) + len(events) <= self._max_bytes
-        if not frames and not ((events and activity.file and fits) or (events and room > 0)):
+        if not kept and (not events or used > self._max_bytes):
             return
-        file = self._new_file(activity, first) if fresh or not activity.file else activity.file
+        rows = (one_hot(e.content, width) for e in entries if not isinstance(e.content, Event))
+        frames = b"".join(each.astype("<f4").tobytes() for each in rows)[: kept * width * 4]
         try:
-            if fresh:
-                file.parent.mkdir(parents=True, exist_ok=True)
-                file.write_bytes(header)
-                file.with_suffix(".frames").touch()
-            self.bytes_used += len(header) + len(frames) + len(events)
+            file = file or _create(self._new_file(activity, first), header)
+            self.bytes_used = used + len(frames)
             _append(file.with_suffix(".frames"), frames)
             _append(file, events)
         except OSError as error:
             # The files may end in half a row, so nothing more goes into them.
             activity.file = None
             self._drop(kept, f"cannot write to {self._streams}: {error.strerror}")
-            if fresh:
-                with suppress(OSError):
-                    file.unlink()
-                    file.with_suffix(".frames").unlink()
         else:
             activity.file, activity.written = file, first.frame + kept
 
@@ -224,6 +215,28 @@ class Recorder:
         if why != self._complaint:
             self._complaint = why
             log.warning("frames are not being recorded: %s", why)
+
+
+def check_own_folder(folder: Path) -> None:
+    if other := next((name for name in ("features", "videos") if (folder / name).is_dir()), None):
+        raise DataError(
+            f"{folder}: expected recorded streams to have a folder of their own, found {other}/ "
+            "in it; `foreact retrain` takes several folders"
+        )
+
+
+def _prepare(folder: Path) -> None:
+    """A wrong folder stops the server from starting, but a full disk does not."""
+    check_own_folder(folder)
+    try:
+        (folder / STREAMS).mkdir(parents=True, exist_ok=True)
+        # From here on the table is the user's, who may have it open in a spreadsheet.
+        if not any(folder.glob("annotations.*")):
+            with atomic(folder / "annotations.csv") as draft:
+                draft.write_text("video,start,end,action\n")
+    except OSError as error:
+        if error.errno not in (errno.ENOSPC, errno.EDQUOT):
+            raise
 
 
 def _header(activity: _Activity, first: _Entry) -> Header:
@@ -259,6 +272,18 @@ def _count_frames(entries: list[_Entry]) -> int:
 
 def _line(fields: BaseModel) -> bytes:
     return fields.model_dump_json().encode() + b"\n"
+
+
+def _create(file: Path, header: bytes) -> Path:
+    file.parent.mkdir(parents=True, exist_ok=True)
+    try:
+        file.write_bytes(header)
+        file.with_suffix(".frames").touch()
+    except OSError:
+        # A full disk would otherwise collect an empty file at every attempt.
+        file.unlink(missing_ok=True)
+        raise
+    return file
 
 
 def _append(path: Path, content: bytes) -> None:

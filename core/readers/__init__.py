@@ -13,7 +13,7 @@ from foreact.core.readers.features import Layout, find_folder
 from foreact.core.readers.labels import read_labels
 from foreact.core.readers.observed import read_frames
 from foreact.core.readers.options import Options
-from foreact.core.readers.splits import HELD_OUT, subject_hash
+from foreact.core.readers.splits import ALL, HELD_OUT, subject_hash
 
 __all__ = [
     "ALL",
@@ -25,9 +25,6 @@ __all__ = [
     "read_labels",
     "subject_hash",
 ]
-
-ALL = "all"
-"""The split with every recording on both sides: to train on all, or to score new ones."""
 
 
 class Format(Protocol):
@@ -63,7 +60,7 @@ def read_dataset(
     options = Options(
         fps=backbone.fps if backbone else fps,
         label_fps=label_fps,
-        split=reader.list_splits(path)[0] if split == ALL else split,
+        split=split,
         features=folder,
         labels_only=labels_only,
         layout=layout,

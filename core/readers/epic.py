@@ -8,8 +8,8 @@ from foreact.core.readers import plain
 from foreact.core.readers.annotations import OPTIONAL, find_table, read_annotations
 from foreact.core.readers.options import Options
 from foreact.core.readers.problems import Problems
-from foreact.core.readers.splits import choose_split, split_by_hash
-from foreact.core.readers.table import read_table
+from foreact.core.readers.splits import ALL, choose_split, split_by_hash
+from foreact.core.readers.table import Columns, read_table
 
 OFFICIAL = "EPIC_train_action_labels.csv"
 FOLD_SUBJECTS = 4
@@ -34,8 +34,8 @@ def read(path: Path, options: Options) -> Dataset:
     for rows in annotations.values():
         rows[:] = [row._replace(action=verbs.get(row.action, row.action)) for row in rows]
     dataset = plain.assemble(table, annotations, options, problems)
-    if options.split is None:
-        return split_by_hash(path, dataset, None)
+    if options.split in (None, ALL):
+        return split_by_hash(path, dataset, options.split)
     folds = _folds(table)
     held = folds[choose_split(path, list(folds), options.split)]
     return replace(
@@ -58,7 +58,7 @@ def _table(path: Path) -> Path:
     return find_table(path) or path / OFFICIAL
 
 
-def _rows(table: Path, columns: dict[str, tuple[str, ...]]) -> list[dict[str, str]]:
+def _rows(table: Path, columns: Columns) -> list[dict[str, str]]:
     return [row for _, row in read_table(table, columns, {}, Problems()).rows]
 
 
@@ -72,6 +72,6 @@ def _verbs(table: Path) -> dict[str, str]:
 
 def _folds(table: Path) -> dict[str, list[str]]:
     """Ke et al. test on four subjects at a time. They do not say which, so these go in order."""
-    subjects = sorted({row["subject"] for row in _rows(table, dict(OPTIONAL))})
+    subjects = sorted({row["subject"] for row in _rows(table, OPTIONAL)})
     starts = range(0, len(subjects), FOLD_SUBJECTS)
     return {str(fold): subjects[at : at + FOLD_SUBJECTS] for fold, at in enumerate(starts, 1)}

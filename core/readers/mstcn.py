@@ -94,7 +94,7 @@ def _read_mapping(path: Path) -> tuple[str, ...]:
 
 def _read_split(path: Path, files: dict[str, Path], problems: Problems) -> list[str]:
     """Both published forms: bare names, or a `#bundle` line and then paths."""
-    names = {}
+    names: dict[str, None] = {}
     for line, text in read_lines(path):
         name = tidy(re.split(r"[/\\]", text)[-1]).removesuffix(".txt")
         if name in files:

@@ -18,13 +18,13 @@ from foreact.core.readers.annotations import (
     recording_name,
     to_segments,
 )
-from foreact.core.readers.features import Features, Scratch
+from foreact.core.readers.features import Features, Scratch, find_files
 from foreact.core.readers.labels import UNKNOWN, paint, runs, tidy
 from foreact.core.readers.options import Options
 from foreact.core.readers.pieces import CHUNK, Activity, Piece, read_activities
 from foreact.core.readers.problems import Problems
 from foreact.core.readers.splits import FOLDS, split_by_hash
-from foreact.core.recorder import STREAMS, Header
+from foreact.core.recorder import STREAMS, Header, check_own_folder
 from foreact.core.steps import Floats
 
 MAX_HOLE_SECONDS = 10.0
@@ -82,8 +82,7 @@ class Stretch:
 
 
 def recognises(path: Path) -> bool:
-    folders = _folders(path)
-    return bool(folders) and not (path / "features").is_dir() and not (path / "videos").is_dir()
+    return bool(_folders(path))
 
 
 def list_splits(path: Path) -> list[str]:
@@ -97,10 +96,11 @@ def start_times(path: Path) -> dict[str, datetime]:
 
 
 def read(path: Path, options: Options) -> Dataset:
-    problems = Problems()
-    stretches = _stretches(_folders(path), problems)
+    check_own_folder(path)
+    problems, folders = Problems(), _folders(path)
+    stretches = _stretches(folders, problems)
     annotations = {name: stretch.truth() for name, stretch in stretches.items()}
-    for table in filter(None, map(find_table, {path, *(each.parent for each in _folders(path))})):
+    for table in filter(None, (find_table(folder.parent) for folder in folders)):
         for name, rows in read_annotations(table, problems).items():
             if name not in stretches:
                 problems.add(rows[0].where, f"found no recorded stream named {quoted(name)}")
@@ -149,7 +149,11 @@ def read(path: Path, options: Options) -> Dataset:
 
 def _folders(path: Path) -> list[Path]:
     """Replicas share a folder, or each has its own within one."""
-    return [each for each in (path / STREAMS, *path.glob(f"*/{STREAMS}")) if each.is_dir()]
+    inner = () if find_table(path) else path.glob(f"*/{STREAMS}")
+    # Users may well have given the same name to a folder of their own sensor files.
+    return [
+        each for each in sorted({path / STREAMS, *inner}) if each.is_dir() and not find_files(each)
+    ]
 
 
 def _stretches(folders: list[Path], problems: Problems) -> dict[str, Stretch]:

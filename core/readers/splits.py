@@ -10,6 +10,8 @@ from foreact.core.dataset import Dataset
 from foreact.core.errors import DataError, quoted
 
 MIN_SUBJECTS = 4
+ALL = "all"
+"""The split with every recording on both sides: to train on all, or to score new ones."""
 FOLDS = ("1", "2", "3", "4", "5")
 HELD_OUT = 1 / len(FOLDS)
 """Subjects whose hash is below this are the test side of a dataset without split files."""
@@ -33,7 +35,7 @@ def subject_hash(subject: str) -> float:
 
 def choose_split(path: Path, splits: Sequence[str], split: int | str | None) -> str:
     """The one of a dataset's `splits` that was asked for, or the only one."""
-    if split is None and len(splits) == 1:
+    if split == ALL or (split is None and len(splits) == 1):
         return splits[0]
     if str(split) not in splits:
         got = "none" if split is None else quoted(split)
@@ -56,6 +58,8 @@ def split_by_hash(path: Path, dataset: Dataset, split: int | str | None) -> Data
         recordings = tuple(replace(each, subject=each.name) for each in recordings)
         labelled = {each.subject for each in recordings if len(each.segments)}
         notes += ("there is one subject, so the split is by recording",)
+    if split == ALL:
+        return replace(dataset, train=recordings)
 
     place = {
         each.subject: (subject_hash(each.subject) - fold * HELD_OUT) % 1 for each in recordings

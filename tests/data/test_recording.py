@@ -8,12 +8,13 @@ import numpy as np
 import pytest
 
 from foreact.core import recorder as recorder_module
+from foreact.core.errors import DataError
 from foreact.core.info import ModelInfo
 from foreact.core.question import Segment
 from foreact.core.readers import read_dataset
 from foreact.core.readers.recorded import start_times
 from foreact.core.recorder import Recorder
-from tests.data.files import by_name, numbers, refusal, spelled
+from tests.data.files import HEADER, by_name, numbers, refusal, spelled, write
 
 MODEL = ModelInfo(
     name="line", version="1", device="cpu", family="tos", input="features", actions=("x", "y"),
@@ -220,3 +221,14 @@ def test_a_newer_format_is_refused(tmp_path):
     (path,) = tmp_path.rglob("*.jsonl")
     path.write_text(path.read_text().replace('"format":1', '"format":2'))
     assert "its format 2 is newer than 1; upgrade foreact" in refusal(tmp_path)
+
+
+def test_streams_and_other_data_are_never_mixed_up(tmp_path):
+    own = {"annotations.csv": HEADER + "a,0,100,x\n", "features/a.npy": FRAMES}
+    with pytest.raises(DataError, match="a folder of their own"):
+        Recorder(write(tmp_path, own))
+    with connection(tmp_path / "recorded") as piece:
+        piece.append(FRAMES)
+    assert list(by_name(read_dataset(tmp_path, fps=1))) == ["a"]
+    (tmp_path / "features").rename(tmp_path / "streams")
+    assert list(by_name(read_dataset(tmp_path, fps=1, features="streams"))) == ["a"]

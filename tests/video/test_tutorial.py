@@ -1,0 +1,18 @@
+import re
+import socket
+
+from tests import pages
+
+
+def test_the_tutorial_runs_as_written_and_its_model_beats_repeat(tmp_path, backbone):
+    with socket.create_server(("127.0.0.1", 0)) as free:
+        port = free.getsockname()[1]
+    env = {
+        "FOREACT_BACKBONE": backbone,
+        "FOREACT_PORT": str(port),
+        "FOREACT_URL": f"http://127.0.0.1:{port}",
+    }
+    printed = pages.run(pages.blocks("docs/tutorial.md"), tmp_path, env=env)
+    scores = re.findall(r"^(model|repeat): (\d+) of (\d+) right$", printed[-1], re.MULTILINE)
+    right = {name: int(count) / int(total) for name, count, total in scores}
+    assert right["model"] > max(0.6, right["repeat"] + 0.3)
