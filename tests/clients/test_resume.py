@@ -150,7 +150,7 @@ def test_a_stream_follows_versions_and_says_when_they_change(tmp_path, paths, wi
     with serving(tmp_path) as server, relaying(server) as relay, Client(relay.url) as client:
         stream = client.stream(fps=1, horizon=9)
         found = [stream.send(labels=labels[:2])]
-        publish(wider, tmp_path, "cook")
+        publish(wider, tmp_path, "cook", new_labels=True)
         eventually(lambda: Client(server.url).info().version == new.info.version)
         assert client.anticipate(labels=["wash"], fps=1, horizon=9).version == new.info.version
         found.append(stream.send(labels=labels[2:3]))
