@@ -61,7 +61,7 @@ def extract(
     out: Annotated[Path, typer.Option(metavar="DIR", help="Gets NAME.npy for each video.")],
     backbone: opt.BackboneName = None,
     fps: Annotated[
-        float | None, typer.Option(help="Feature frames a second; default 2. Not the video's rate.")
+        float | None, typer.Option(help="Feature frames a second; default 1. Not the video's rate.")
     ] = None,
 ) -> None:
     """Turn videos into features. Run it again to resume, or to add videos."""

@@ -48,13 +48,10 @@ class Camera:
         """A camera that has worked is waited for; one that never did is a mistake."""
         frames, seen = 0, None
         while not self._closed.is_set():
-            shift = None
+            shift = 0 if seen is None else frames + int((time.monotonic() - seen) * self._fps)
             try:
                 with closing(read_pictures(self._source, fps=self._fps, size=self._size)) as feed:
                     for pixels, first, stop in feed:
-                        if shift is None:
-                            away = 0 if seen is None else time.monotonic() - seen
-                            shift = frames + int(away * self._fps)
                         frames, seen = shift + stop, time.monotonic()
                         self._offer(Picture(pixels, shift + first, frames))
                         if self._closed.is_set():

@@ -3,7 +3,7 @@
 import hashlib
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import suppress
-from functools import cached_property
+from functools import cached_property, partial
 from itertools import islice
 from pathlib import Path
 from typing import Any, Self
@@ -29,6 +29,8 @@ class Encoder:
         folder = _fetch(name)
         self._device = "cuda" if torch.cuda.is_available() else "cpu"
         self._network = _load(name, folder).to(self._device)
+        if self._device == "cpu" and torch.backends.mkldnn.is_available():
+            _multiply_with_onednn(self._network)
         self.size, mean, deviation = _preprocessing(folder, self._network.config)
         self._mean, self._deviation = (
             torch.tensor(each, device=self._device).view(-1, 1, 1) * 255
@@ -123,6 +125,18 @@ def _load(name: str, folder: Path) -> Any:
             f"expected the backbone {name} to take images, got {type(network).__name__}"
         )
     return network.eval()
+
+
+def _multiply_with_onednn(network: torch.nn.Module) -> None:
+    """Linear layers are most of the work, and on AMD processors torch's default is half as fast."""
+
+    def linear(weight: torch.Tensor, bias: torch.Tensor | None, rows: torch.Tensor) -> torch.Tensor:
+        return torch.nn.functional.linear(rows.to_mkldnn(), weight, bias).to_dense()
+
+    for layer in network.modules():
+        if type(layer) is torch.nn.Linear:
+            bias = None if layer.bias is None else layer.bias.detach().to_mkldnn()
+            layer.forward = partial(linear, layer.weight.detach().to_mkldnn(), bias)  # type: ignore[method-assign, assignment]
 
 
 def _preprocessing(folder: Path, config: Any) -> tuple[int, list[float], list[float]]:

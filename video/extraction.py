@@ -24,7 +24,8 @@ if TYPE_CHECKING:
     from foreact.video.encoder import Encoder
 
 DEFAULT_BACKBONE = "facebook/dinov2-small"
-DEFAULT_FPS = 2.0
+DEFAULT_FPS = 1.0
+"""A frame for each of a model's steps."""
 SAMPLE_BYTES = 1 << 16
 
 

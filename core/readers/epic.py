@@ -71,7 +71,7 @@ def _verbs(table: Path) -> dict[str, str]:
 
 
 def _folds(table: Path) -> dict[str, list[str]]:
-    """Ke et al. test on four subjects at a time. They do not say which, so these go in order."""
+    """Ke et al. test on four subjects at a time. They drew them at random; these go in order."""
     subjects = sorted({row["subject"] for row in _rows(table, OPTIONAL)})
     starts = range(0, len(subjects), FOLD_SUBJECTS)
     return {str(fold): subjects[at : at + FOLD_SUBJECTS] for fold, at in enumerate(starts, 1)}
