@@ -1,6 +1,10 @@
 """Videos whose every picture says when it was taken, and a backbone small enough for tests."""
 
+import io
 import json
+import socket
+import threading
+from contextlib import contextmanager
 from fractions import Fraction
 
 import av
@@ -35,13 +39,37 @@ def noise(seconds, seed=0):
     return [(n / 10, each.repeat(16, 0).repeat(16, 1)) for n, each in enumerate(blocks)]
 
 
-def write_backbone(folder, seed=0):
+@contextmanager
+def network_camera(*feeds):
+    """Sends each feed to one connection, and sets `taken` when the next connection is made."""
+    taken = threading.Event()
+    with socket.create_server(("127.0.0.1", 0)) as server:
+
+        def serve():
+            for feed in feeds:
+                with server.accept()[0] as client:
+                    client.sendall(write_video(io.BytesIO(), feed, format="mpegts").getvalue())
+            while True:
+                try:
+                    server.accept()[0].close()
+                except OSError:
+                    return
+                taken.set()
+
+        thread = threading.Thread(target=serve, daemon=True)
+        thread.start()
+        yield f"tcp://127.0.0.1:{server.getsockname()[1]}", taken
+        server.shutdown(socket.SHUT_RDWR)
+        thread.join()
+
+
+def write_backbone(folder, seed=0, hidden_size=16):
     """DINOv2's architecture, with random weights."""
     import torch
     from transformers import Dinov2Config, Dinov2Model
 
     torch.manual_seed(seed)
-    sizes = {"hidden_size": 16, "num_hidden_layers": 1, "num_attention_heads": 2}
+    sizes = {"hidden_size": hidden_size, "num_hidden_layers": 1, "num_attention_heads": 2}
     Dinov2Model(Dinov2Config(**sizes, image_size=32, patch_size=8)).save_pretrained(folder)
     (folder / "preprocessor_config.json").write_text(json.dumps({"size": {"shortest_edge": 32}}))
     return str(folder)

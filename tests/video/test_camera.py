@@ -1,7 +1,5 @@
-import io
-import socket
 import threading
-from contextlib import closing, contextmanager
+from contextlib import closing
 
 import numpy as np
 import pytest
@@ -10,31 +8,7 @@ from foreact.core.errors import DataError
 from foreact.video import camera, watch
 from foreact.video.camera import Camera
 from foreact.video.encoder import Encoder
-from tests.video.clips import noise, write_video
-
-
-@contextmanager
-def network_camera(*feeds):
-    """Sends each feed to one connection, and sets `taken` when the next connection is made."""
-    taken = threading.Event()
-    with socket.create_server(("127.0.0.1", 0)) as server:
-
-        def serve():
-            for feed in feeds:
-                with server.accept()[0] as client:
-                    client.sendall(write_video(io.BytesIO(), feed, format="mpegts").getvalue())
-            while True:
-                try:
-                    server.accept()[0].close()
-                except OSError:
-                    return
-                taken.set()
-
-        thread = threading.Thread(target=serve, daemon=True)
-        thread.start()
-        yield f"tcp://127.0.0.1:{server.getsockname()[1]}", taken
-        server.shutdown(socket.SHUT_RDWR)
-        thread.join()
+from tests.video.clips import network_camera, noise, write_video
 
 
 @pytest.fixture(autouse=True)
