@@ -30,6 +30,10 @@ Horizons = Annotated[
     list[float] | None,
     typer.Option("--horizon", help="For online; repeat it for more. [default: 1 5 10 30 60]"),
 ]
+Threshold = Annotated[
+    float | None,
+    typer.Option(help="For online: the probability that makes a warning. [default: 0.5]"),
+]
 Recognised = Annotated[
     str | None,
     typer.Option(metavar="DIR", help="For dense: observe the labels in DIR/obs0.2 and DIR/obs0.3."),
@@ -53,6 +57,7 @@ def evaluate(
     layout: data_options.Layout = None,
     label_fps: data_options.LabelFps = None,
     horizons: Horizons = None,
+    threshold: Threshold = None,
     recognised: Recognised = None,
     frequent: Frequent = None,
     results: Annotated[
@@ -80,8 +85,9 @@ def evaluate(
         from foreact.training.evaluation.report import write_report
 
     many_shot = read_frequent(data, frequent) if frequent or protocol == "future-set" else ()
-    settings = {"horizon": horizons, "recognised": recognised, "results": results}
-    task = parse(Task, {"protocol": protocol.value, "frequent": many_shot, **settings})
+    settings = {"horizon": horizons, "threshold": threshold, "frequent": many_shot}
+    files = {"recognised": recognised, "results": results}
+    task = parse(Task, {"protocol": protocol.value, **settings, **files})
     model = load(bundle, backend=backend, device=device)
     dataset = data_options.load_dataset(
         data, fps=fps, split=split, features=features, layout=layout, label_fps=label_fps,
@@ -130,6 +136,7 @@ def benchmark(
     layout: data_options.Layout = None,
     label_fps: data_options.LabelFps = None,
     horizons: Horizons = None,
+    threshold: Threshold = None,
     recognised: Recognised = None,
     frequent: Frequent = None,
     preset: options.Preset = None,
@@ -165,7 +172,9 @@ def benchmark(
     )  # fmt: skip
     names = [protocol.value for protocol in protocols or [Protocol.ONLINE]]
     many_shot = read_frequent(data, frequent) if frequent or "future-set" in names else ()
-    tasks = make_tasks(names, horizon=horizons, recognised=recognised, frequent=many_shot)
+    tasks = make_tasks(
+        names, horizon=horizons, threshold=threshold, recognised=recognised, frequent=many_shot
+    )
     source = {
         "data": str(data.resolve()), "features": features, "labels_only": labels_only, "fps": fps,
         "label_fps": label_fps, "layout": layout,

@@ -62,6 +62,13 @@ def test_warnings_match_a_count_by_hand():
     assert warnings.usual_successor is None
 
 
+def test_a_warning_needs_the_threshold_that_was_asked_for():
+    trial = Trial(echo("abc", sure=0.4), [spelled("aaaabbbb")], "abc")
+    for threshold, recall in ((None, 0), (0.3, 1)):
+        [row] = score_online(trial, horizons=[2], threshold=threshold).horizons
+        assert row.warnings.model.recall == recall
+
+
 def test_what_follows_a_recording_that_was_cut_off_is_unknown():
     assert score("aaaabbbb", 2, ended=False).warnings.model.precision == 2 / 6
 

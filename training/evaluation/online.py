@@ -10,7 +10,7 @@ from foreact.core.dataset import UNLABELLED, Recording
 from foreact.core.errors import DataError, parse
 from foreact.core.progress import Progress, silent
 from foreact.core.question import Question
-from foreact.runtime.decode import Forecast
+from foreact.runtime.decode import DEFAULT_THRESHOLD, Forecast
 from foreact.training.evaluation.metrics import Accuracy, Array, Calibration, Confusion, Reliability
 from foreact.training.evaluation.onsets import (
     Routine,
@@ -86,9 +86,10 @@ class OnlineScores(Scores):
             if not method:
                 errors = (row.warnings.calibration.error for row in each)
                 warnings["calibration error"] = percent(errors)
+        warned = f"Warnings (threshold {each[0].warnings.threshold:g}) of actions that begin"
         return [
             Table("The action at each horizon, %", [*columns, "mean"], at),
-            Table("Warnings of actions that begin within each horizon, %", columns, warnings),
+            Table(f"{warned} within each horizon, %", columns, warnings),
         ]
 
 
@@ -108,11 +109,17 @@ class Outcomes(NamedTuple):
 class Sweep:
     """Plays recordings through a model. It returns their outcomes and tallies their warnings."""
 
-    def __init__(self, trial: Trial, horizons: Sequence[float], after: float = 0) -> None:
+    def __init__(
+        self,
+        trial: Trial,
+        horizons: Sequence[float],
+        after: float = 0,
+        threshold: float = DEFAULT_THRESHOLD,
+    ) -> None:
         self._trial, self._horizons, self._after = trial, horizons, after
         self._routine = Routine(trial, max(horizons)) if trial.train else None
         self._announce = announced(trial)
-        self.warnings = [WarningTally() for _ in horizons]
+        self.warnings = [WarningTally(threshold) for _ in horizons]
 
     def play(self, recording: Recording) -> Outcomes:
         trial, info = self._trial, self._trial.model.info
@@ -185,6 +192,7 @@ def score_online(
     *,
     horizons: Sequence[float] | None = None,
     after: float = 0,
+    threshold: float | None = None,
     progress: Progress = silent,
 ) -> OnlineScores:
     """Score every step from `after` seconds on, wherever the action at the horizon is labelled."""
@@ -196,7 +204,8 @@ def score_online(
     horizons = sorted(set(parse(Question, {"horizon": horizons, "output": "at"}).horizons))
     trial.check_reach("online", max(horizons))
 
-    sweep, played = Sweep(trial, horizons, after), []
+    threshold = DEFAULT_THRESHOLD if threshold is None else threshold
+    sweep, played = Sweep(trial, horizons, after, threshold), []
     for recording in trial.recordings:
         played.append(sweep.play(recording))
         progress("scoring", len(played), len(trial.recordings))

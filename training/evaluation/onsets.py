@@ -6,7 +6,6 @@ from statistics import median
 import numpy as np
 
 from foreact.core.dataset import UNLABELLED, Recording
-from foreact.runtime.decode import DEFAULT_THRESHOLD
 from foreact.training.evaluation.metrics import Array, Calibration, Reliability, share
 from foreact.training.evaluation.scores import Frozen
 from foreact.training.evaluation.trial import Trial, hold
@@ -24,6 +23,7 @@ class Alerts(Frozen):
 
 
 class Warnings(Frozen):
+    threshold: float
     onsets: int
     """Pairs of a step and an action that begins within the horizon of it."""
     model: Alerts
@@ -92,9 +92,10 @@ class AlertTally:
 
 
 class WarningTally:
-    """The warnings for one horizon, as a client with the default threshold would get them."""
+    """The warnings for one horizon, as a client that asks with `threshold` would get them."""
 
-    def __init__(self) -> None:
+    def __init__(self, threshold: float) -> None:
+        self._threshold = threshold
         self._model, self._usual, self._reliability = AlertTally(), AlertTally(), Reliability()
 
     def add(
@@ -102,7 +103,7 @@ class WarningTally:
     ) -> None:
         """All are [T, C]; `starts` are the true seconds until each action next begins."""
         begins = starts < horizon - 1e-6
-        self._model.add(chances >= DEFAULT_THRESHOLD, np.minimum(expected, horizon), begins, starts)
+        self._model.add(chances >= self._threshold, np.minimum(expected, horizon), begins, starts)
         if usual is not None:
             self._usual.add(usual <= horizon, usual, begins, starts)
         likely = chances >= LEAST_CALIBRATED
@@ -110,6 +111,7 @@ class WarningTally:
 
     def warnings(self, *, baseline: bool) -> Warnings:
         return Warnings(
+            threshold=self._threshold,
             onsets=self._model.due,
             model=self._model.alerts(),
             usual_successor=self._usual.alerts() if baseline else None,

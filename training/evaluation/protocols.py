@@ -24,7 +24,13 @@ from foreact.training.evaluation.trial import Trial
 AnyScores: TypeAlias = Annotated[
     OnlineScores | DenseScores | FutureSetScores | NextActionScores, Field(discriminator="protocol")
 ]
-OWNERS = {"horizon": "online", "recognised": "dense", "results": "dense", "frequent": "future-set"}
+OWNERS = {
+    "horizon": "online",
+    "threshold": "online",
+    "recognised": "dense",
+    "results": "dense",
+    "frequent": "future-set",
+}
 """The protocol that each setting is for."""
 
 
@@ -33,6 +39,7 @@ class Task(Frozen):
 
     protocol: Literal["online", "sparse", "dense", "dense-remainder", "future-set", "next-action"]
     horizon: Horizons | None = None
+    threshold: float | None = Field(default=None, gt=0, le=1)
     recognised: str | None = None
     """A folder with `obs0.2/NAME.txt` and `obs0.3/NAME.txt` for each recording."""
     frequent: tuple[str, ...] = ()
@@ -56,7 +63,9 @@ class Task(Frozen):
 
         match self.protocol:
             case "online":
-                return score_online(trial, horizons=self.horizon, progress=progress)
+                return score_online(
+                    trial, horizons=self.horizon, threshold=self.threshold, progress=progress
+                )
             case "sparse":
                 return score_sparse(trial, progress=progress)
             case "dense" | "dense-remainder":

@@ -1,5 +1,6 @@
 """True against predicted timelines, for the best, the median and the worst recording."""
 
+from statistics import median_low
 from typing import NamedTuple
 
 import numpy as np
@@ -38,7 +39,10 @@ class Timeline(NamedTuple):
 
 
 def showcase(trial: Trial, online: OnlineScores) -> list[Timeline]:
-    ranked = sorted(online.by_recording, key=lambda scores: -scores.model)
+    # The extremes of all would be the shortest recordings, in which next to nothing happens.
+    least = median_low(scores.examples for scores in online.by_recording)
+    longer = (scores for scores in online.by_recording if scores.examples >= least)
+    ranked = sorted(longer, key=lambda scores: scores.repeat - scores.model)
     ranks = {len(ranked) // 2: "Median", len(ranked) - 1: "Worst", 0: "Best"}
     recordings = {recording.name: recording for recording in trial.recordings}
     horizons = [row.horizon for row in online.horizons]
@@ -72,7 +76,7 @@ def _rows(trial: Trial, recording: Recording, horizons: list[float]) -> dict[str
         viewer.watch(cut)
         future = paint(trial, viewer.ask(horizon=frames / fps).timeline or [], frames, fps)
         rows[f"timeline at {cut / fps:.0f} s"] = np.append(np.full(cut, UNLABELLED), future)
-    return rows
+    return {title: labels for title, labels in rows.items() if (labels >= 0).any()}
 
 
 def _legend(trial: Trial, rows: list[Array]) -> dict[str, str]:
