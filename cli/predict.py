@@ -38,11 +38,17 @@ Output = Annotated[
 ]
 TopK = Annotated[int | None, typer.Option(help="How many actions, for at and set.")]
 Threshold = Annotated[float | None, typer.Option(help="The least probability, for set.")]
-Exclude = Annotated[list[str] | None, typer.Option(help="An action to rule out; repeatable.")]
+Exclude = Annotated[
+    list[str] | None, typer.Option(metavar="ACTION", help="An action to rule out; repeatable.")
+]
 Balanced = Annotated[bool, typer.Option("--balanced", help="Weigh rare actions up.")]
 BackboneName = Annotated[
     str | None,
-    typer.Option(metavar="DIR", help="For video: the bundle's image network, if it has moved."),
+    typer.Option(
+        metavar="DIR",
+        envvar="FOREACT_BACKBONE",
+        help="For video: the bundle's image network, if it has moved.",
+    ),
 ]
 Json = Annotated[bool, typer.Option("--json", help="Print each prediction as a line of JSON.")]
 

@@ -97,7 +97,10 @@ def from_problem(problem: dict[str, Any]) -> ForeactError:
     code, message = problem["code"], problem["message"]
     if code in ("busy", "draining", "not_ready"):
         return UnavailableError(message, code=code)
-    if code in ("unauthorized", "forbidden", "internal"):
+    if code == "unauthorized":
+        advice = "pass it as `key`, or to a command in FOREACT_API_KEY"
+        return RefusedError(f"the server wants its key, and did not get it; {advice}", code=code)
+    if code in ("forbidden", "internal"):
         return RefusedError(message, code=code)
     return InputError(message, code=code)
 

@@ -55,7 +55,7 @@ class Rest:
     ) -> Prediction:
         """Frames are pooled by what was last heard of the model, and again if that was stale."""
         heard = self._models
-        if heard is not None:
+        if heard is not None and heard.models:
             try:
                 model = _choose(heard, name)
                 prediction = await self._ask(model, observe(model), question)
@@ -112,6 +112,8 @@ class Rest:
                 allow_redirects=False,
             ) as response:
                 content = await response.read()
+        except aiohttp.ClientSSLError as error:
+            raise RefusedError(f"no TLS with {self.endpoint.url}: {error.os_error}") from None
         except (aiohttp.ClientError, OSError) as error:
             raise lost(error) from error
         if response.status != 200 or response.content_type != "application/json":

@@ -7,6 +7,7 @@ const PALETTE = [
 ];
 const NEUTRAL = { "<end>": "#aab2c3", SIL: "#ccd2de", background: "#ccd2de" };
 const colours = new Map();
+const byLastUse = new Set(PALETTE);
 
 export const $ = (id) => document.getElementById(id);
 
@@ -20,11 +21,15 @@ export function element(selector, variables, ...children) {
   return node;
 }
 
-/** Colours are dealt as actions first appear, so neighbours in time differ. */
+/** A new action takes the colour that has been out of sight longest, so neighbours differ. */
 export function colourOf(action) {
   if (Object.hasOwn(NEUTRAL, action)) return NEUTRAL[action];
-  if (!colours.has(action)) colours.set(action, PALETTE[colours.size % PALETTE.length]);
-  return colours.get(action);
+  const [unused] = byLastUse;
+  const colour = colours.get(action) ?? unused;
+  colours.set(action, colour);
+  byLastUse.delete(colour);
+  byLastUse.add(colour);
+  return colour;
 }
 
 export function swatch(selector, action) {
@@ -32,5 +37,5 @@ export function swatch(selector, action) {
 }
 
 export const percent = (share) => `${Math.round(share * 100)}%`;
-export const seconds = (time) => `${Math.abs(time) < 1 ? +time.toFixed(2) : Math.round(time)} s`;
+export const seconds = (time) => `${Math.abs(time) < 1 ? +time.toFixed(2) : Math.round(time)}\u00a0s`;
 export const clock = (time) => `${Math.floor(time / 60)}:${`${Math.floor(time % 60)}`.padStart(2, "0")}`;

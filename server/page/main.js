@@ -42,7 +42,7 @@ async function connect() {
 async function askForKey() {
   if (key) $("key-hint").textContent = "The server refused that key.";
   $("key").value = "";
-  await ask($("key-dialog"));
+  if (!(await ask($("key-dialog")))) return askForKey();
   key = $("key").value.trim();
   sessionStorage.setItem("foreact-key", key);
 }
@@ -86,6 +86,7 @@ function play(source, position = 0) {
     if (error.code === "closed") return;
     player.close();
     showStatus("closed");
+    showSource();
     if (error.code !== "unauthorized") return complain(`The stream stopped: ${error.message}`);
     await askForKey();
     play(player.source, player.position);

@@ -30,7 +30,8 @@ export class Player {
   }
 
   get ended() {
-    return this.source.held === undefined && this.position >= this.source.frames.length;
+    const { frames, held } = this.source;
+    return this.#closed || (held === undefined && this.position >= frames.length);
   }
 
   /** The action now: the label that was sent, or else the one that the model recognised. */
@@ -110,7 +111,7 @@ export class Player {
   async #answer() {
     for (;;) {
       const { horizon } = this.#settings;
-      if (this.timeline.timeline.at(-1).end !== horizon) {
+      if (Math.abs(this.timeline.timeline.at(-1).end - horizon) > 1e-6) {
         this.timeline = await this.#stream.query(this.#question("timeline"));
       } else if (this.upcoming?.horizon !== horizon) {
         this.upcoming = { ...(await this.#stream.query(this.#question("set"))), horizon };

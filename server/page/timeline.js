@@ -5,7 +5,8 @@ import { $, clock, colourOf, element, percent, seconds, swatch } from "./dom.js"
 const NOW = 0.42;
 const LEADS = [10, 30];
 const TICKS = [1, 2, 5, 10, 15, 20, 30, 60, 120, 300, 600, 1800, 3600];
-const PIXELS_A_TICK = 56;
+const PIXELS_A_TICK = 60;
+const LABEL_REACH = 18;
 
 document.documentElement.style.setProperty("--now", percent(NOW));
 
@@ -69,14 +70,17 @@ function labelled({ action, probability = 1 }, detail) {
 }
 
 function drawAxis(width, place) {
-  const least = (width * PIXELS_A_TICK) / $("axis").clientWidth;
+  const room = $("axis").clientWidth;
+  const least = (width * PIXELS_A_TICK) / room;
   const gap = TICKS.find((tick) => tick >= least) ?? Math.ceil(least);
   const ticks = [];
   for (let time = -Math.floor((NOW * width) / gap) * gap; place(time) < 1.001; time += gap) {
     const text = time ? `${time > 0 ? "+" : "−"}${seconds(Math.abs(time))}` : "now";
-    // A label at the very edge would stick out of the card.
-    if (Math.abs(place(time) - 0.5) > 0.48) continue;
-    ticks.push(element(time ? "span" : "span.zero", { left: `${100 * place(time)}%` }, text));
+    // A label near an edge slides inwards, so that it does not stick out of the card.
+    const pixels = place(time) * room;
+    const slide = Math.max(LABEL_REACH - pixels, 0) + Math.min(room - pixels - LABEL_REACH, 0);
+    const variables = { left: `${100 * place(time)}%`, slide: `${slide}px` };
+    ticks.push(element(time ? "span" : "span.zero", variables, text));
   }
   $("axis").replaceChildren(...ticks);
 }

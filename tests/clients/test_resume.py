@@ -176,3 +176,15 @@ def test_a_stream_does_not_resume_on_a_model_that_takes_other_input(tmp_path, re
         relay.cut()
         with pytest.raises(RefusedError, match="other input"):
             stream.send(FRAMES)
+        with pytest.raises(RefusedError, match="other input"):
+            eventually(lambda: stream.push(FRAMES[:3]))
+
+
+def test_a_client_that_came_before_the_first_model_finds_it(tmp_path, paths):
+    asked = {"labels": ["cut"], "fps": 1, "horizon": 5}
+    with serving(tmp_path) as server, Client(server.url) as client:
+        with pytest.raises(UnavailableError, match="no model yet"):
+            client.anticipate(**asked)
+        publish(paths["labels"], tmp_path, "cook")
+        eventually(lambda: server.metric("foreact_ready"))
+        assert client.anticipate(**asked).model == "cook"
