@@ -21,7 +21,7 @@ def serve(
     paths: Annotated[
         list[Path] | None,
         typer.Argument(
-            metavar="[PATH]...",
+            metavar="PATH",
             envvar="FOREACT_PATHS",
             help="Bundles and models folders. With none, the embedded models are served.",
         ),

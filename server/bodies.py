@@ -7,7 +7,6 @@ import math
 import re
 import struct
 from functools import lru_cache
-from itertools import starmap
 from typing import Any, TypeAlias
 
 import numpy as np
@@ -22,6 +21,10 @@ Body: TypeAlias = bytes | bytearray
 
 # orjson holds the interpreter while it parses, so it is given a few milliseconds' worth at a time.
 SLICE_BYTES = 1 << 18
+# Between slices: a live step is read, queued, run and sent in this many passes of the event loop.
+LOOP_PASSES = 4
+
+MAX_WIDTH = 100_000
 MAX_OTHER_BYTES = 2 << 20
 MAX_CONTAINERS = 100_000
 MAX_FIELDS = 32
@@ -57,12 +60,15 @@ def matrix(rows: Any) -> Floats:
         return np.empty((0, 0), np.float32)
     if not isinstance(rows, list) or not isinstance(rows[0], list):
         raise InputError(f"features: expected a list of rows of numbers, got {quoted(rows)}")
-    width = len(rows[0])
-    try:
-        packed = b"".join(starmap(struct.Struct(f"<{width}f").pack, rows))
-    except (struct.error, TypeError, OverflowError):
-        raise _bad_row(rows, width) from None
-    return np.frombuffer(packed, "<f4").reshape(len(rows), width)
+    if (width := len(rows[0])) > MAX_WIDTH:
+        raise InputError(f"features: expected one row a frame, got a row of {width} numbers")
+    pack, packed = struct.Struct(f"<{width}f").pack, []
+    for row in rows:
+        try:
+            packed.append(pack(*row))
+        except (struct.error, TypeError, OverflowError):
+            raise _bad_row(row, width) from None
+    return np.frombuffer(b"".join(packed), "<f4").reshape(len(rows), width)
 
 
 def read_float32(body: Body, width: int) -> Floats:
@@ -145,29 +151,21 @@ async def _read_rows(body: Body, begin: int, end: int) -> Floats | None:
             _check_count(count)
             numbers += rows.data if width else b""
         begin, lead = cut, b"[0"
-        for _ in range(_LOOP_PASSES):
+        for _ in range(LOOP_PASSES):
             await asyncio.sleep(0)
     return np.frombuffer(numbers, "<f4").reshape(count, width) if count else None
 
 
-# A live step is read, queued, run and sent in as many passes of the event loop.
-_LOOP_PASSES = 4
-
-
-def _bad_row(rows: list[Any], width: int) -> InputError:
-    for row in rows:
-        if not isinstance(row, list):
-            return InputError(f"features: expected rows of numbers, got {quoted(row)}")
-        if len(row) != width:
-            return _uneven(width, len(row))
-        for value in row:
-            if not isinstance(value, int | float) or abs(value) > MAX_MAGNITUDE:
-                hint = {str: "; action names go in labels", type(None): "; was it NaN?"}
-                return InputError(
-                    f"features: expected finite numbers within ±{MAX_MAGNITUDE:g}, "
-                    f"got {quoted(value)}{hint.get(type(value), '')}"
-                )
-    raise AssertionError("these rows can be packed")
+def _bad_row(row: Any, width: int) -> InputError:
+    if not isinstance(row, list):
+        return InputError(f"features: expected rows of numbers, got {quoted(row)}")
+    if len(row) != width:
+        return _uneven(width, len(row))
+    value = next(v for v in row if not isinstance(v, int | float) or abs(v) > MAX_MAGNITUDE)
+    hint = {str: "; action names go in labels", type(None): "; was it NaN?"}.get(type(value), "")
+    return InputError(
+        f"features: expected finite numbers within ±{MAX_MAGNITUDE:g}, got {quoted(value)}{hint}"
+    )
 
 
 def _uneven(width: int, other: int) -> InputError:

@@ -20,8 +20,10 @@ def check_site(settings: Settings, headers: dict[bytes, bytes]) -> None:
     """Keep out web pages that the user merely visits: a browser lets them reach any address."""
     host = headers.get(b"host", b"localhost").decode("latin-1").lower()
     # A page can point its own name at this address, but it cannot know a key.
-    if settings.key is None and not _is_local(host) and hostname(host) not in settings.allow_hosts:
-        raise _foreign("Host", host)
+    if settings.key is None and not _is_local(host):
+        name = hostname(host)
+        if name != settings.host.lower() and name not in settings.allow_hosts:
+            raise _foreign("Host", host)
     if b"origin" in headers:
         origin = headers[b"origin"].decode("latin-1").lower()
         if origin.partition("://")[2] != host and hostname(origin) not in settings.allow_hosts:

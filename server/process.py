@@ -8,14 +8,16 @@ import socket
 import sys
 import threading
 import time
+from collections.abc import Callable
 from contextlib import suppress
 from types import FrameType
 from typing import Any
 
 import uvicorn
+from uvicorn.protocols.websockets.websockets_sansio_impl import WebSocketsSansIOProtocol
 
 from foreact.core.errors import SetupError
-from foreact.core.protocol import MAX_MESSAGE_BYTES
+from foreact.core.protocol import MAX_MESSAGE_BYTES, Close
 from foreact.server import guard, logs, metrics
 from foreact.server.app import make_app
 from foreact.server.logs import log, log_exception
@@ -26,6 +28,7 @@ REVIEW_SECONDS = 0.5
 FOLLOW_SECONDS = 0.5
 # Above nginx's 60 s, so that the proxy never reuses a connection just as it closes.
 KEEP_ALIVE_SECONDS = 75
+FAREWELL_SECONDS = 1
 # What a drain that ran out of time leaves for closing sockets and flushing recordings.
 LAST_SECONDS = 8
 
@@ -49,7 +52,7 @@ class _Server(uvicorn.Server):
             make_app(replica),
             interface="asgi3",
             lifespan="off",
-            ws="websockets-sansio",
+            ws=WebSocketsSansIOProtocol,
             ws_max_size=MAX_MESSAGE_BYTES,
             # Each socket's compressor would hold more memory than its stream's state.
             ws_per_message_deflate=False,
@@ -91,9 +94,9 @@ class _Server(uvicorn.Server):
         last_resort = threading.Timer(seconds + LAST_SECONDS, os._exit, (1,))
         last_resort.daemon = True
         last_resort.start()
-        deadline = time.monotonic() + seconds
-        while self._owes_something() and time.monotonic() < deadline and not self.force_exit:
-            await asyncio.sleep(0.02)
+        await self._until(self._all_answered, seconds)
+        # Closing a socket with unread input resets it, which can destroy replies on their way.
+        await self._until(self._all_delivered, FAREWELL_SECONDS)
         for connection in list(self.server_state.connections):
             if connection.transport.get_write_buffer_size():
                 connection.transport.abort()
@@ -101,16 +104,21 @@ class _Server(uvicorn.Server):
         for chore in self._chores:
             chore.cancel()
 
-    def _owes_something(self) -> bool:
-        now = time.monotonic()
+    async def _until(self, condition: Callable[[], bool], seconds: float) -> None:
+        deadline = time.monotonic() + seconds
+        while not condition() and time.monotonic() < deadline and not self.force_exit:
+            await asyncio.sleep(0.02)
+
+    def _all_answered(self) -> bool:
         for connection in self._replica.connections:
-            connection.review(now)
-        # Closing a socket with unread input resets it, and can destroy replies still on their way.
-        # So wait for each stream's client to acknowledge the close, which uvicorn gives a deadline.
-        return bool(self.server_state.tasks) or any(
-            isinstance(connection, self.config.ws_protocol_class)
-            or connection.transport.get_write_buffer_size()
-            for connection in self.server_state.connections
+            connection.dismiss(Close.RECONNECT, "draining")
+        return not self._replica.connections and not self._replica.requests
+
+    def _all_delivered(self) -> bool:
+        """A stream's socket is gone once its client has acknowledged the close."""
+        return not any(
+            isinstance(each, WebSocketsSansIOProtocol) or each.transport.get_write_buffer_size()
+            for each in self.server_state.connections
         )
 
     async def _review(self) -> None:

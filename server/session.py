@@ -10,7 +10,7 @@ from foreact.core.frames import check_frames
 from foreact.core.prediction import Prediction
 from foreact.core.protocol import Partial, Start, Truth
 from foreact.core.question import Question, Timing
-from foreact.core.recorder import Recorder
+from foreact.core.recorder import Piece, Recorder
 from foreact.core.steps import Observation, Pooler, Rows
 from foreact.server.accuracy import Scorecard
 from foreact.server.bodies import matrix
@@ -28,9 +28,19 @@ class Session:
         self._scheduler = scheduler
         self._plan = served.plan(start.question)
         self._begin(Timing(fps=start.fps, offset=start.offset), start.answer_from)
-        self._piece = recorder and recorder.open(
-            served.info, stream=start.stream, fps=start.fps, first=self._answer_from
-        )
+        self._piece: Piece | None = None
+        if recorder is not None:
+            first = self._answer_from
+            self._piece = recorder.open(
+                served.info, stream=start.stream, fps=start.fps, first=first
+            )
+
+    def _begin(self, timing: Timing, answer_from: int) -> None:
+        self._pooler = self.served.info.pooler(timing)
+        self._state = self.served.engine.empty
+        self._empty = True
+        self._answer_from = max(answer_from, timing.offset)
+        self._scorecard = Scorecard(self.served.info.name)
 
     @property
     def frames(self) -> int:
@@ -91,13 +101,6 @@ class Session:
     def close(self) -> None:
         if self._piece is not None:
             self._piece.close()
-
-    def _begin(self, timing: Timing, answer_from: int) -> None:
-        self._pooler = self.served.info.pooler(timing)
-        self._state = self.served.engine.empty
-        self._empty = True
-        self._answer_from = max(answer_from, timing.offset)
-        self._scorecard = Scorecard(self.served.info.name)
 
     def _with_partial(self, pooler: Pooler, seen: Observation, partial: Partial) -> Observation:
         info = self.served.info

@@ -66,19 +66,16 @@ class Connection:
     def review(self, now: float) -> None:
         """Called now and then, in place of a timer for every message."""
         replica, session = self._replica, self._session
-        if replica.draining:
-            return self.dismiss(Close.RECONNECT, "draining")
         if session is None:
             overdue = now - self._opened > min(START_SECONDS, replica.limits.idle_seconds)
         else:
             info = session.served.info
             if info.version in replica.catalog.rolled_back.get(info.name, ()):
-                return self.dismiss(Close.RECONNECT, "rolled_back")
+                self.dismiss(Close.RECONNECT, "rolled_back")
             overdue = now - (self._reading_since or now) > replica.limits.idle_seconds
         if overdue and self._dismissal is None:
             metrics.REJECTIONS.labels("idle").inc()
             self.dismiss(Close.RECONNECT, "idle")
-        return None
 
     @property
     def _frames(self) -> int:
@@ -163,6 +160,7 @@ class Connection:
 
     def _started(self, kind: str) -> Session:
         if self._session is None:
+            self._replica.check_key(self._key)
             raise InputError(f"expected a start message first, got {kind}", code="not_started")
         return self._session
 
