@@ -136,7 +136,7 @@ def _multiply_with_onednn(network: torch.nn.Module) -> None:
     for layer in network.modules():
         if type(layer) is torch.nn.Linear:
             bias = None if layer.bias is None else layer.bias.detach().to_mkldnn()
-            layer.forward = partial(linear, layer.weight.detach().to_mkldnn(), bias)  # type: ignore[method-assign, assignment]
+            layer.forward = partial(linear, layer.weight.detach().to_mkldnn(), bias)  # type: ignore[method-assign]
 
 
 def _preprocessing(folder: Path, config: Any) -> tuple[int, list[float], list[float]]:

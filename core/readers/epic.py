@@ -9,18 +9,15 @@ from foreact.core.readers.annotations import OPTIONAL, find_table, read_annotati
 from foreact.core.readers.options import Options
 from foreact.core.readers.problems import Problems
 from foreact.core.readers.splits import ALL, choose_split, split_by_hash
-from foreact.core.readers.table import Columns, read_table
+from foreact.core.readers.table import Columns, has_columns, read_table
 
 OFFICIAL = "EPIC_train_action_labels.csv"
 FOLD_SUBJECTS = 4
+VERBS = {"id": ("verb_class",), "name": ("verb",)}
 
 
 def recognises(path: Path) -> bool:
-    if not (table := _table(path)).is_file():
-        return False
-    with table.open("rb") as file:
-        header = file.readline(4096)
-    return b"verb_class" in header and b"start_timestamp" in header
+    return has_columns(_table(path), VERBS | {"start": ("start_timestamp",)})
 
 
 def list_splits(path: Path) -> list[str]:
@@ -66,8 +63,7 @@ def _verbs(table: Path) -> dict[str, str]:
     """Without the official list, a class is named after its first verb in the table."""
     if names := class_names(table.parent, "verb"):
         return names
-    rows = _rows(table, {"id": ("verb_class",), "name": ("verb",)})
-    return {row["id"]: row["name"] for row in reversed(rows)}
+    return {row["id"]: row["name"] for row in reversed(_rows(table, VERBS))}
 
 
 def _folds(table: Path) -> dict[str, list[str]]:

@@ -33,6 +33,37 @@ class Table(NamedTuple):
 
 def read_table(path: Path, required: Columns, optional: Columns, problems: Problems) -> Table:
     """The rows under the header, less blank ones."""
+    reading, line, headings, lines = _find_header(path, required)
+    places = _places(at(path, line), headings, {**required, **optional})
+    rows = []
+    with problems.gather():
+        for line, cells in lines:
+            if any(cells[len(headings) :]):
+                problems.add(
+                    at(path, line),
+                    f"expected {len(headings)} cells like the header, got {len(cells)}; put quotes "
+                    f"around a value that contains {quoted(reading)}",
+                )
+                continue
+            cells += [""] * (len(headings) - len(cells))
+            row = {column: cells[place] for column, place in places.items()}
+            # Files that were joined end to end repeat their header.
+            repeated = all(_heading(cells[place]) == headings[place] for place in places.values())
+            if any(row.values()) and not repeated:
+                rows.append((at(path, line), row))
+    return Table(rows, "" if path.suffix.lower() in WORKBOOKS else reading)
+
+
+def has_columns(path: Path, required: Columns) -> bool:
+    try:
+        _find_header(path, required)
+    except DataError:
+        return False
+    return True
+
+
+def _find_header(path: Path, required: Columns) -> tuple[str, int, list[str], Lines]:
+    """The separator or sheet that has it, its line, its headings and the lines below it."""
     workbook = path.suffix.lower() in WORKBOOKS
     found, nearest = [], (-1, list[str]())
     for reading, lines in _sheets(path) if workbook else _separations(path):
@@ -52,26 +83,7 @@ def read_table(path: Path, required: Columns, optional: Columns, problems: Probl
     if workbook and len(found) > 1:
         sheets = " and ".join(quoted(each[0]) for each in found)
         raise DataError(f"{path}: expected the table on one sheet, found it on {sheets}")
-
-    reading, line, headings, lines = found[0]
-    places = _places(at(path, line), headings, {**required, **optional})
-    rows = []
-    with problems.gather():
-        for line, cells in lines:
-            if any(cells[len(headings) :]):
-                problems.add(
-                    at(path, line),
-                    f"expected {len(headings)} cells like the header, got {len(cells)}; put quotes "
-                    f"around a value that contains {quoted(reading)}",
-                )
-                continue
-            cells += [""] * (len(headings) - len(cells))
-            row = {column: cells[place] for column, place in places.items()}
-            # Files that were joined end to end repeat their header.
-            repeated = all(_heading(cells[place]) == headings[place] for place in places.values())
-            if any(row.values()) and not repeated:
-                rows.append((at(path, line), row))
-    return Table(rows, "" if workbook else reading)
+    return found[0]
 
 
 def _heading(cell: str) -> str:

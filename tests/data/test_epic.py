@@ -56,7 +56,7 @@ def test_the_official_table_has_verb_classes_and_folds_of_four_subjects(tmp_path
         f"1,P{n:02},P{n:02}_01,00:00:02.00,00:00:03.00,pick-up,0,[]\n"
         for n in range(8)
     )
-    write(tmp_path, {"EPIC_train_action_labels.csv": COLUMNS + rows})
+    write(tmp_path, {"EPIC_train_action_labels.csv": "Labels\n" + COLUMNS.upper() + rows})
     assert list_splits(tmp_path) == ["1", "2"]
     dataset = read_dataset(tmp_path, fps=1, split=2)
     assert [each.subject for each in dataset.test] == ["P04", "P05", "P06", "P07"]
