@@ -5,7 +5,7 @@ import { $, clock, colourOf, element, percent, seconds, swatch } from "./dom.js"
 const NOW = 0.42;
 const LEADS = [10, 30];
 const TICKS = [1, 2, 5, 10, 15, 20, 30, 60, 120, 300, 600, 1800, 3600];
-const PIXELS_A_TICK = 60;
+const PIXELS_A_TICK = 70;
 const LABEL_REACH = 18;
 
 document.documentElement.style.setProperty("--now", percent(NOW));

@@ -5,6 +5,7 @@ import pytest
 
 from foreact.clients import AsyncClient, Client, RefusedError, UnavailableError
 from foreact.core.models_folder import publish, rollback
+from foreact.core.readers import read_dataset
 from foreact.runtime import load
 from tests import tiny
 from tests.agreement import assert_same
@@ -188,3 +189,25 @@ def test_a_client_that_came_before_the_first_model_finds_it(tmp_path, paths):
         publish(paths["labels"], tmp_path, "cook")
         eventually(lambda: server.metric("foreact_ready"))
         assert client.anticipate(**asked).model == "cook"
+
+
+def test_a_recording_has_each_step_once_and_an_activity_for_each_reset(tmp_path, paths):
+    with (
+        serving(paths["features"], options=["--record", tmp_path]) as server,
+        relaying(server) as relay,
+        Client(relay.url) as client,
+        client.stream(fps=2, horizon=9, stream="cam") as stream,
+    ):
+        for action, frames in (("cut", FRAMES[:40]), ("mix", FRAMES[40:60])):
+            for turn, chunk in enumerate(np.split(frames, 5)):
+                relay.replies_to_lose = turn % 2
+                stream.send(chunk)
+            stream.truth([{"action": action, "start": 0, "end": stream.observed}])
+            stream.reset()
+
+    recordings = read_dataset(tmp_path, split="all").train
+    steps = np.concatenate(
+        [it.features() for it in sorted(recordings, key=lambda it: -len(it.labels))]
+    )
+    assert len(recordings) == 2
+    np.testing.assert_allclose(steps, FRAMES[:60].reshape(-1, 2, 8).mean(1), atol=1e-3)

@@ -15,14 +15,15 @@ import pytest
 
 from foreact.clients import AsyncClient
 from foreact.runtime import load
-from tests.agreement import assert_same
+from tests.compare import assert_same
 from tests.servers import eventually, serving
 
 KEY = "a-key-for-two-replicas"
 # As Compose passes them when only the key is set.
 ENV = {"FOREACT_API_KEY": KEY, "FOREACT_RECORD": "", "FOREACT_ALLOW_HOST": ""}
 STREAMS, STEPS_A_PHASE = 100, 12
-ASKED = {"fps": 3, "horizon": 20}
+QUESTION = {"horizon": [5, 20], "output": "at", "top_k": 99}
+ASKED = {"fps": 3, **QUESTION}
 
 pytestmark = pytest.mark.skipif(not shutil.which("nginx"), reason="nginx is not on PATH")
 
@@ -84,7 +85,7 @@ def test_every_stream_gets_the_predictions_of_an_unbroken_run(bundle):
                 status = await asyncio.to_thread(victim.process.wait)
                 assert status == (0 if how == signal.SIGTERM else -how)
                 # Those that finished before the signal took effect move over too.
-                await asyncio.gather(*(stream.query(horizon=20) for stream in streams))
+                await asyncio.gather(*(stream.query(**QUESTION) for stream in streams))
                 if phase + 1 < len(stops):
                     replicas[position] = start(victim.port)
 
@@ -100,7 +101,8 @@ def test_every_stream_gets_the_predictions_of_an_unbroken_run(bundle):
     model = load(path)
     for steps, predictions in zip(frames, found, strict=True):
         unbroken = model.stream(**ASKED)
-        assert_same(predictions, [unbroken.send(step) for step in steps.reshape(-1, 3, 8)])
+        for step, prediction in zip(steps.reshape(-1, 3, 8), predictions, strict=True):
+            assert_same(prediction, unbroken.send(step))
 
 
 def test_nginx_passes_a_browser_through_and_words_its_errors_like_the_server(bundle):
