@@ -3,7 +3,7 @@ BIN := .venv/bin
 PIP := $(BIN)/python -m pip install --quiet --constraint constraints.txt
 PACKAGES := core model training export runtime server clients video cli
 
-.PHONY: serve dev test lint bench bundles
+.PHONY: serve dev test test-install lint bench bundles
 
 serve: .venv/serving
 	$(BIN)/foreact serve $(ARGS)
@@ -13,6 +13,9 @@ dev: .venv/developing
 test: .venv/developing
 	$(BIN)/pytest --numprocesses 2 --dist loadfile $(ARGS)
 
+test-install: .venv/serving
+	.ci/installs
+
 lint: .venv/developing build/typed/foreact
 	$(BIN)/ruff check .
 	$(BIN)/ruff format --check .
@@ -21,6 +24,14 @@ lint: .venv/developing build/typed/foreact
 
 bench: .venv/developing
 	$(BIN)/python -m benchmarks.peers $(ARGS)
+
+# Retrain the embedded bundles: make bundles BREAKFAST=path/to/breakfast
+bundles: .venv/developing
+	for model in tos anticipatr; do \
+	    $(BIN)/foreact train "$(BREAKFAST)" --fps 15 --split 1 --labels-only --model $$model \
+	        --config configs/embedded.toml --out runs/breakfast-$$model --resume && \
+	    $(BIN)/foreact export runs/breakfast-$$model --out runtime/bundles/breakfast-$$model || exit; \
+	done
 
 $(BIN)/python:
 	$(PYTHON) -m venv .venv

@@ -1,5 +1,6 @@
 """The entry point. Commands import their work when they run, so that `--help` is instant."""
 
+import io
 import sys
 
 import typer
@@ -20,11 +21,13 @@ for commands in (serve, predict, train, evaluate, data, models, retrain):
 _EXTRAS = {
     "train": {"torch", "onnx", "onnxscript", "safetensors", "scipy", "tensorboardX", "jinja2"}
     | {"python_calamine"},
-    "video": {"av", "transformers"},
+    "video": {"av", "huggingface_hub", "transformers"},
 }
 
 
 def main() -> None:
+    if isinstance(sys.stdout, io.TextIOWrapper):  # An action's name may not fit a pipe's encoding.
+        sys.stdout.reconfigure(errors="backslashreplace")
     try:
         app()
     except ModuleNotFoundError as error:

@@ -45,7 +45,11 @@ def progress_bar() -> Iterator[Callable[[str, int, int], None]]:
 
     label = TextColumn("{task.description}", markup=False)
     columns = label, BarColumn(), MofNCompleteColumn(), TimeElapsedColumn()
-    with Progress(*columns, console=Console(stderr=True), refresh_per_second=2) as bar:
+    console = Console(stderr=True)
+    with Progress(
+        *columns, console=console, refresh_per_second=2, transient=True,
+        disable=not console.is_terminal,
+    ) as bar:  # fmt: skip
         task = bar.add_task("", total=None)
         yield lambda what, done, total: bar.update(
             task, description=plain(what), completed=done, total=total

@@ -19,7 +19,9 @@ Continuous = Annotated[
 ]
 Noise = Annotated[
     float | None,
-    Option(help="The share of time at which live input will be wrong. [default: 0.3; labels: 0]"),
+    Option(
+        help="The share of time at which live input will be wrong. [default: 0.3; labels: 0.05]"
+    ),
 ]
 Config = Annotated[Path | None, Option(help="A TOML file of settings.", dir_okay=False)]
 MaxSteps = Annotated[int | None, Option(help="Optimiser steps.")]

@@ -20,7 +20,7 @@ MAX_OFFSET = 2**48
 
 Output = Literal["timeline", "set", "at"]
 Horizon = Annotated[float, Field(gt=0, allow_inf_nan=False)]
-Horizons = Annotated[tuple[Horizon, ...], Field(min_length=1, max_length=MAX_HORIZONS)]
+Horizons = Annotated[tuple[Horizon, ...], Field(min_length=1, max_length=MAX_HORIZONS, fail_fast=True)]
 Fps = Annotated[float, Field(ge=MIN_FPS, le=MAX_FPS, allow_inf_nan=False)]
 Offset = Annotated[int, Field(ge=0, le=MAX_OFFSET)]
 
@@ -36,7 +36,7 @@ class Question(BaseModel):
     threshold: float | None = Field(
         default=None, ge=0, le=1, description="For `set`; 0.5 unless `top_k` is given."
     )
-    exclude: tuple[str, ...] = Field(default=(), max_length=65_536)
+    exclude: tuple[str, ...] = Field(default=(), max_length=65_536, fail_fast=True)
     balanced: bool = Field(default=False, description="Weigh rare actions up.")
 
     @property

@@ -128,6 +128,7 @@ class Anticipatr(Network):
             "horizons": 1,
             "times": 5,
             "stretch": 0,
+            "shift": 0,
             "noise": 0,
             "averaging": 0,
         },

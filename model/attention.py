@@ -35,15 +35,18 @@ class Attention(nn.Module):
         """Let `x` [B, T, W] attend to the keys and values `pairs` [B, S, 2W], or to itself."""
         normed = self.norm(x)
         keys, values = (self.pairs(normed) if pairs is None else pairs).chunk(2, -1)
-        queries = self.query(normed) * self.size**-0.5
-        logits = self._split(queries).transpose(1, 2) @ self._split(keys).permute(0, 2, 3, 1)
-        weights = (logits if bias is None else logits + bias).softmax(-1)
-        mixed = (weights @ self._split(values).transpose(1, 2)).transpose(1, 2).flatten(2)
-        attended: Tensor = x + self.out(mixed)
+        queries, keys, values = map(self._split, (self.query(normed), keys, values))
+        if x.is_cuda:  # The fused kernel never holds all the logits, which long contexts need.
+            mask = None if bias is None else bias.to(queries.dtype)
+            mixed = nn.functional.scaled_dot_product_attention(queries, keys, values, mask)
+        else:
+            logits = (queries * self.size**-0.5) @ keys.mT
+            mixed = (logits if bias is None else logits + bias).softmax(-1) @ values
+        attended: Tensor = x + self.out(mixed.transpose(1, 2).flatten(2))
         return attended
 
     def _split(self, x: Tensor) -> Tensor:
-        return x.unflatten(-1, (self.heads, self.size))
+        return x.unflatten(-1, (self.heads, self.size)).transpose(1, 2)
 
 
 class FeedForward(nn.Module):

@@ -51,6 +51,7 @@ class Outlook(nn.Module):
         )
         ages = torch.arange(context - 1, -1, -1)
         fades = torch.stack([torch.exp(-ages / fade) for fade in FADES])
+        fades[fades < 1e-12] = 0  # Denormal numbers are slow.
         self.register_buffer("fades", fades, persistent=False)
         self.register_buffer("knots", torch.linspace(0, 1, KNOTS), persistent=False)
         self.register_buffer("runs", torch.arange(float(RUNS))[:, None], persistent=False)

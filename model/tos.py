@@ -74,6 +74,7 @@ class Tos(Network):
             "cuts": 1,
             "horizons": 1,
             "stretch": 0,
+            "shift": 0,
             "noise": 0,
             "averaging": 0,
         },
@@ -186,6 +187,9 @@ class Tos(Network):
         total = _add([scale.sum(-2) for scale in scales])
         if self.config.pooling != "attention":
             return total * (1 / sum(self.columns) if self.config.pooling == "mean" else 0), None
+        if self.config.skip == "outlook":
+            # At its learning rate, so large a sum would pin the attention to one column for good.
+            total = total / sum(self.columns)
         attention = self.attend(total).softmax(-1)
         shares = attention[..., None, :].split(self.columns, -1)
         pooled = _add([share @ scale for share, scale in zip(shares, scales, strict=True)])

@@ -56,7 +56,6 @@ def _open(path: Path, cuda: bool, threads: int) -> Any:
     options.intra_op_num_threads = threads
     options.inter_op_num_threads = 1
     options.add_session_config_entry("session.intra_op.allow_spinning", "0")
-    options.add_session_config_entry("session.set_denormal_as_zero", "1")
     # A plan is kept for every shape ever seen, and batch sizes vary.
     options.enable_mem_pattern = False
     providers: list[Any] = [_CPU]

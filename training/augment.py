@@ -33,3 +33,12 @@ def corrupted(steps: Floats, other: Floats, share: float, random: Generator) -> 
     sources = (np.arange(count) + random.integers(len(other), size=spells)[spell]) % len(other)
     mixed: Floats = steps + weights * (other[sources] - steps)
     return mixed
+
+
+def shifted(steps: Floats, deviations: Floats, random: Generator) -> Floats:
+    """Features as another camera, room or person would give them: all moved one way, and each step
+    a little more. `deviations` [D] is how far each feature usually strays."""
+    shift = random.standard_normal(steps.shape[1], np.float32)
+    jitter = random.random(steps.shape, np.float32) * 3 - 1.5
+    moved: Floats = steps + (shift + jitter) * deviations
+    return moved

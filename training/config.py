@@ -40,16 +40,16 @@ class TrainConfig(BaseModel):
     credit: str = ""
     network: dict[str, Any] = Field(default_factory=dict)
 
-    max_steps: PositiveInt = 1500
+    max_steps: PositiveInt = 1200
     first_stage: Share = 0
     """The share of `max_steps` that a family's first stage takes."""
     first_stage_reads: Literal["segments", "windows"] = "segments"
     optimizer: Literal["adamw", "sgd"] = "adamw"
-    learning_rate: Seconds = 3e-3
+    learning_rate: Seconds = 5e-3
     schedule: Literal["cosine", "constant"] = "cosine"
     decay_after: PositiveInt | None = None
     """The step after which the learning rate is a tenth."""
-    weight_decay: float = Field(default=0.1, ge=0)
+    weight_decay: float = Field(default=0.3, ge=0)
     averaging: Share = 0.99
     """How much of the averaged weights each step keeps."""
     validation: Annotated[float, Field(gt=0, le=0.5)] = 0.125
@@ -61,11 +61,13 @@ class TrainConfig(BaseModel):
     times: PositiveInt = 1
     stretch: float = Field(default=0.25, ge=0, le=2)
     """The spread of the logarithm of random changes to durations."""
+    shift: float = Field(default=0.4, ge=0, le=2)
+    """How far features are moved at random, in their standard deviations."""
     noise: Share | None = None
-    """The share of time at which the input is made wrong; by default 0.3 for features, else 0."""
+    """The share of time at which the input is made wrong; by default 0.3 for features, else 0.05."""
 
     def noise_for(self, signature: Signature) -> float:
-        default = 0.3 if signature.input == "features" else 0.0
+        default = 0.3 if signature.input == "features" else 0.05
         return default if self.noise is None else self.noise
 
 

@@ -77,13 +77,12 @@ class Corpus:
         return picked
 
     def statistics(self) -> tuple[Floats, Floats]:
-        """The mean of each feature so far, and the scale that standardises it."""
+        """The mean and the deviation of each feature so far."""
         mean, square = self._sums / self._rows
-        deviation = np.sqrt(np.maximum(square - mean**2, 0))
-        # A feature that is almost always constant must not be blown up; a constant one is unused.
+        # A feature that is almost always constant must not be blown up when it is standardised.
         reach = self._bounds[1] - self._bounds[0]
-        deviation = np.where(reach > 0, np.maximum(deviation, reach / 10), np.inf)
-        return mean.astype(np.float32), (1 / np.maximum(deviation, 1e-20)).astype(np.float32)
+        deviation = np.sqrt(np.maximum(square - mean**2, 0)).clip(reach / 10, reach)
+        return mean.astype(np.float32), deviation.astype(np.float32)
 
     def _track(self, recording: Recording) -> Track:
         labels, signature = recording.labels, self.signature

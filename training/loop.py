@@ -3,6 +3,8 @@
 import copy
 import math
 import time
+from collections.abc import Iterator
+from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
 
@@ -39,7 +41,6 @@ class Loop:
         self.step = 0
         self.best: dict[str, Any] = {"loss": math.inf}
         self._first_stage = round(config.first_stage * config.max_steps)
-        torch.set_flush_denormal(True)  # Gradients that small cost a CPU a hundred times the time.
         self._objective = rank.share(Objective(network))
 
     def fit(self, training: Sampler, validation: Sampler, progress: Progress) -> Network:
@@ -47,9 +48,8 @@ class Loop:
         last, lead = self.config.max_steps, self.rank.number == 0
         every = min(math.ceil((last - self._first_stage) / CHECKS), CHECK_STEPS) or 1
         losses, saved = [], time.monotonic()
-        with SummaryWriter(
-            str(self.run / CURVES), purge_step=self.step + 1, write_to_disk=lead
-        ) as curves:
+        curves = SummaryWriter(str(self.run / CURVES), purge_step=self.step + 1, write_to_disk=lead)
+        with curves, _denormals_flushed():
             while self.step < last:
                 stage = "first stage" if self.step < self._first_stage else "training"
                 losses.append(self._learn(training))
@@ -128,6 +128,16 @@ class Loop:
         }
         with atomic(self.run / CHECKPOINT) as draft, draft.open("wb") as file:
             torch.save({"format": FORMAT, "step": self.step, "best": self.best, **stored}, file)
+
+
+@contextmanager
+def _denormals_flushed() -> Iterator[None]:
+    """Gradients that small cost a CPU many times the time."""
+    torch.set_flush_denormal(True)
+    try:
+        yield
+    finally:
+        torch.set_flush_denormal(False)
 
 
 def _optimizer(network: Network, config: TrainConfig) -> torch.optim.Optimizer:

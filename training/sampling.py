@@ -13,7 +13,7 @@ from torch import Tensor
 from foreact.core.dataset import UNLABELLED
 from foreact.core.steps import Floats, one_hot
 from foreact.model.network import Excerpts, Targets
-from foreact.training.augment import corrupted, stretched
+from foreact.training.augment import corrupted, shifted, stretched
 from foreact.training.config import TrainConfig
 from foreact.training.corpus import Actions, Corpus, Seconds, Track
 from foreact.training.targets import NEVER, next_onsets, targets_after
@@ -45,6 +45,9 @@ class Sampler:
         self.corpus, self.tracks, self.config = corpus, tracks, config
         self.signature = corpus.signature
         self.noise = config.noise_for(self.signature)
+        self._shift = None
+        if config.shift and self.signature.input == "features":
+            self._shift = corpus.statistics()[1] * np.float32(config.shift)
         labelled = np.array([_labelled_seconds(track).sum() for track in tracks])
         self._chances = labelled / labelled.sum()
         self._instances = min(max(len(track.actions) for track in tracks), MAX_INSTANCES)
@@ -64,6 +67,8 @@ class Sampler:
             steps = [
                 corrupted(a, b, self.noise, random) for a, b in zip(steps, others, strict=True)
             ]
+        if self._shift is not None:
+            steps = [shifted(piece, self._shift, random) for piece in steps]
         joined = Targets(*(torch.from_numpy(np.concatenate(field)) for field in targets))
         most = max(int((joined.actions != UNLABELLED).sum(-1).max()), 1)
         return Batch(

@@ -83,8 +83,9 @@ def train(
         elif signature.input == "features":
             _standardise(network, corpus)
         tracks = corpus.add(validating, progress)
-        validation = Sampler(corpus, tracks, config.model_copy(update={"stretch": 0}))
-        clean = Sampler(corpus, tracks, config.model_copy(update={"stretch": 0, "noise": 0}))
+        unchanged = config.model_copy(update={"stretch": 0, "shift": 0})
+        validation = Sampler(corpus, tracks, unchanged)
+        clean = Sampler(corpus, tracks, unchanged.model_copy(update={"noise": 0}))
 
         loop = Loop(network, config, rank, run)
         if resume and (run / CHECKPOINT).is_file():
@@ -110,7 +111,8 @@ def train(
 
 
 def _standardise(network: Network, corpus: Corpus) -> None:
-    mean, scale = map(torch.from_numpy, corpus.statistics())
+    mean, deviation = map(torch.from_numpy, corpus.statistics())
+    scale = torch.where(deviation > 1e-20, 1 / deviation, 0)  # A constant feature tells nothing.
     for module in network.modules():
         if isinstance(module, Normaliser):
             module.mean, module.scale = mean, scale
