@@ -28,7 +28,8 @@ from foreact.runtime.model import locate
 from tests.server.talk import npy, variant
 from tests.servers import eventually, serving
 
-SAMPLES = 20
+# Memory swings by a model's size while streams still hold an old version, so it is sampled often.
+SAMPLES = 200
 SWAP_SECONDS = 10
 MAX_GROWTH = 0.05
 
@@ -103,9 +104,9 @@ async def churn(server, bundle, folder, arguments, seen):
         for _ in range(SAMPLES):
             await asyncio.sleep(arguments.minutes * 60 / SAMPLES)
             memory.append(psutil.Process(server.process.pid).memory_info().rss / 1e6)
-            print(
-                f"{time.monotonic() - began:5.0f} s  {memory[-1]:6.1f} MB", dict(seen), flush=True
-            )
+            if len(memory) % 10 == 0:
+                seconds = time.monotonic() - began
+                print(f"{seconds:5.0f} s  {memory[-1]:6.1f} MB", dict(seen), flush=True)
         for task in tasks:
             task.cancel()
     return memory

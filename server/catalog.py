@@ -1,5 +1,8 @@
 """The models on offer, kept in step with the models folders."""
 
+import ctypes
+import sys
+import weakref
 from contextlib import suppress
 from pathlib import Path
 
@@ -24,6 +27,7 @@ class Catalog:
         self.folders: list[Path] = []
         self._owners: dict[str, Path] = {}
         self._seen: dict[Path, object] = {}
+        self._freed = False
         for path in map(locate, settings.paths or EMBEDDED.values()):
             if (path / MANIFEST).exists() or (path / WEIGHTS).exists():
                 self._add_bundle(path)
@@ -70,6 +74,9 @@ class Catalog:
                 # A folder that has vanished whole is more likely unmounted than emptied on purpose.
                 if owner == folder and names and not (folder / name).exists():
                     self._remove(name)
+        if self._freed:
+            self._freed = False
+            _return_memory()
 
     def _add_bundle(self, bundle: Path) -> None:
         served = Served(bundle, self._settings)
@@ -130,6 +137,7 @@ class Catalog:
         info = served.info
         old = self.models.get(info.name)
         self.models = {**self.models, info.name: served}
+        weakref.finalize(served, setattr, self, "_freed", True)
         if old is not None:
             metrics.MODEL_INFO.remove(*self._labels(old))
         metrics.MODEL_INFO.labels(*self._labels(served)).set(1)
@@ -153,3 +161,9 @@ def _look(*files: Path) -> object:
     """Changes whenever one of `files` does."""
     stats = {file.name: file.stat() for file in files}
     return {name: (stat.st_ino, stat.st_size, stat.st_ctime_ns) for name, stat in stats.items()}
+
+
+def _return_memory() -> None:
+    """glibc keeps what a freed version held, in holes that the next one does not fit."""
+    if sys.platform == "linux" and (trim := getattr(ctypes.CDLL(None), "malloc_trim", None)):
+        trim(0)

@@ -27,11 +27,7 @@ QUESTIONS = st.sampled_from(
     [AT, {"horizon": 3.5, "output": "at", "exclude": ["take"]}, {**AT, "balanced": True}]
 )
 JSON = st.recursive(
-    st.none()
-    | st.booleans()
-    | st.integers()
-    | st.floats(allow_subnormal=False)
-    | st.text(max_size=5),
+    st.none() | st.booleans() | st.integers() | st.floats() | st.text(max_size=5),
     lambda inner: st.lists(inner, max_size=3) | st.dictionaries(st.text(max_size=3), inner),
     max_leaves=6,
 )

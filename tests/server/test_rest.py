@@ -5,7 +5,8 @@ import socket
 import numpy as np
 import pytest
 
-from foreact.runtime import load
+from foreact.runtime import EMBEDDED, load
+from tests import pages
 from tests.server.talk import (
     ANTICIPATR,
     AT,
@@ -19,6 +20,7 @@ from tests.server.talk import (
     post_npy,
     problem,
 )
+from tests.servers import serving
 
 ROW = [0.5] * 8
 
@@ -201,3 +203,19 @@ def test_models_lists_what_a_client_needs(server, local):
     assert [model["name"] for model in listed["models"]] == [FEATURES, LABELS, ANTICIPATR]
     assert listed["models"][0] == local.info.model_dump(mode="json")
     assert listed["default"] is None
+
+
+def test_with_no_path_the_embedded_models_answer_the_manuals_example(tmp_path):
+    with serving() as server:
+        [printed] = pages.run(
+            pages.blocks("docs/api.md"), tmp_path, env={"FOREACT_URL": server.url}
+        )
+        listed = http.get(f"{server.url}/models").json()
+    assert [model["name"] for model in listed["models"]] == list(EMBEDDED)
+    [shown, _] = map(json.loads, pages.blocks("docs/api.md", "json"))
+    answer = json.loads(printed)
+    assert answer["model"] == listed["default"] == "breakfast-tos"
+    assert (answer.keys(), answer["timeline"][0].keys()) == (
+        shown.keys(),
+        shown["timeline"][0].keys(),
+    )
