@@ -20,7 +20,8 @@ RUNS = 3
 VIEWS = len(FADES) + RUNS
 TRAITS = 32
 KNOTS = 12
-DROPOUT = 0.2
+FACETS = 24
+DROPOUT = 0.3
 
 
 class Gist(NamedTuple):
@@ -28,8 +29,8 @@ class Gist(NamedTuple):
 
     vector: Tensor
     """[B, hidden]"""
-    table: Tensor
-    """[B, rows, C]: what the past says of each action."""
+    facets: Tensor
+    """[B, 1, FACETS, C]: what the past says of each action."""
     current: Tensor
     """[B, A]"""
 
@@ -72,7 +73,10 @@ class Outlook(nn.Module):
         self.blend = nn.Linear(hidden, hidden)
         self.to_at, self.to_begins, self.to_start = (nn.Linear(hidden, actions) for _ in range(3))
         # How each action's own past bears on its future: one rule, learned from all actions.
-        self.own_at, self.own_begins = (nn.Linear(hidden, rows) for _ in range(2))
+        self.own_past = nn.Linear(rows, FACETS)
+        self.own_setting = nn.Linear(hidden, FACETS)
+        self.own_nature = nn.Parameter(torch.zeros(actions, FACETS))
+        self.own_at, self.own_begins = (nn.Linear(hidden, FACETS) for _ in range(2))
         self.to_stay = nn.Linear(hidden, 1)
         self.stay_prior = nn.Linear(KNOTS, 1)
         with torch.no_grad():
@@ -114,21 +118,22 @@ class Outlook(nn.Module):
         if self.features:
             own = (self.trust(vector)[:, None] @ table)[:, 0]
             current = (self.to_current(vector) + own + (current + 0.05).log()).softmax(-1)
-        return Gist(vector, F.pad(table, (0, self.unobservable)), current)
+        past = self.own_past(F.pad(table, (0, self.unobservable)).mT * 2)
+        facets = F.relu(past + self.own_nature + self.own_setting(vector)[:, None])
+        return Gist(vector, facets.mT[:, None], current)
 
     def answer(self, gist: Gist, terms: Terms, evidence: Tensor) -> Answer:
         """Join the past with a family's own `evidence` [B, H, K, hidden] about each time."""
         scale, shift, stay_prior = terms
         hidden = F.relu(self.dropout(gist.vector)[:, None, None] * scale + shift + evidence)
         hidden = hidden + F.relu(self.blend(hidden))
-        table = gist.table[:, None]
-        moved = (self.to_at(hidden) + self.own_at(hidden) @ table).softmax(-1)
+        moved = (self.to_at(hidden) + self.own_at(hidden) @ gist.facets).softmax(-1)
         stay = (self.to_stay(hidden) + stay_prior).sigmoid()
         current = F.pad(gist.current, (0, self.unobservable))[:, None, None]
         return Answer(
             current=gist.current,
             at=log(stay * current + (1 - stay) * moved),
-            begins=self.to_begins(hidden) + self.own_begins(hidden) @ table,
+            begins=self.to_begins(hidden) + self.own_begins(hidden) @ gist.facets,
             start=self.to_start(hidden).sigmoid(),
         )
 

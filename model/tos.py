@@ -107,12 +107,10 @@ class Tos(Network):
                 for scale, columns in enumerate(self.columns)
             ),
         )  # fmt: skip
-        past = 0
         if config.skip == "outlook":
             self.outlook = Outlook(signature, self.observable, hidden)
             self.evidence = nn.Linear(filters, hidden)
             self.rings += self.outlook.rings
-            past = signature.context_steps * self.observable // 4
         else:
             self.skip_weight = nn.Linear(hidden, 1)
             self.hidden = nn.Linear(self.actions, hidden)
@@ -121,7 +119,7 @@ class Tos(Network):
             self.to_start = nn.Linear(filters, self.actions)
         self.footprint = Footprint(
             step=signature.feature_dim + max(self.kernels) * self.observable + 4 * filters + hidden,
-            horizon=past // 8,
+            horizon=0,
             time=sum(self.columns) * filters + 4 * hidden + 8 * self.actions,
         )
 

@@ -34,9 +34,10 @@ def make_plan(manifest: Manifest, question: Question, budget: int) -> Plan:
     """Cut `question` into parts that each hold about `budget` numbers at a time."""
     manifest.check(question)
     cost = manifest.footprint
+    state = sum(ring.answer_rows * ring.width for ring in manifest.rings)
 
     def part(horizons: tuple[float, ...], times: tuple[tuple[float, ...], ...]) -> Part:
-        size = len(horizons) * (cost.horizon + len(times[0]) * cost.time)
+        size = state + len(horizons) * (cost.horizon + len(times[0]) * cost.time)
         return Part(horizons, times, max(budget // size, 1))
 
     edges = np.empty(0)
@@ -45,11 +46,11 @@ def make_plan(manifest: Manifest, question: Question, budget: int) -> Plan:
         cells = max(math.ceil(horizon / manifest.step - 1e-6), 1)
         edges = np.append(np.arange(cells) * manifest.step, horizon)
         middles = tuple(((edges[:-1] + edges[1:]) / 2).tolist())
-        # Each part repeats the work that belongs to the horizon, so it must be worth as much.
-        most = max(max(budget, cost.horizon) // cost.time, 1)
+        # Each part repeats the work on the state and the horizon, so it must be worth as much.
+        most = max(max(budget, state + cost.horizon) // cost.time, 1)
         parts = [part((horizon,), (times,)) for times in _chunks(middles, most)]
     else:
-        most = max(budget // (cost.horizon + cost.time), 1)
+        most = max(max(budget, state) // (cost.horizon + cost.time), 1)
         parts = [
             part(horizons, tuple((horizon,) for horizon in horizons))
             for horizons in _chunks(question.horizons, most)

@@ -40,7 +40,7 @@ class TrainConfig(BaseModel):
     credit: str = ""
     network: dict[str, Any] = Field(default_factory=dict)
 
-    max_steps: PositiveInt = 1200
+    max_steps: PositiveInt = 1500
     first_stage: Share = 0
     """The share of `max_steps` that a family's first stage takes."""
     first_stage_reads: Literal["segments", "windows"] = "segments"
