@@ -15,7 +15,12 @@ MaxHorizon = Annotated[
     float | None, Option(help="The furthest it can look ahead. [default: the longest recording]")
 ]
 Continuous = Annotated[
-    bool | None, Option("--continuous", help="The work repeats all day: no beginning, no <end>.")
+    bool | None,
+    Option(
+        "--continuous",
+        help="The work repeats all day: no beginning, no <end>. "
+        "--context and --max-horizon default to half the median recording.",
+    ),
 ]
 Noise = Annotated[
     float | None,

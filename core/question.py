@@ -20,7 +20,9 @@ MAX_OFFSET = 2**48
 
 Output = Literal["timeline", "set", "at"]
 Horizon = Annotated[float, Field(gt=0, allow_inf_nan=False)]
-Horizons = Annotated[tuple[Horizon, ...], Field(min_length=1, max_length=MAX_HORIZONS, fail_fast=True)]
+Horizons = Annotated[
+    tuple[Horizon, ...], Field(min_length=1, max_length=MAX_HORIZONS, fail_fast=True)
+]
 Fps = Annotated[float, Field(ge=MIN_FPS, le=MAX_FPS, allow_inf_nan=False)]
 Offset = Annotated[int, Field(ge=0, le=MAX_OFFSET)]
 

@@ -45,9 +45,7 @@ def export(run: Path, out: Path, *, name: str | None = None) -> Manifest:
             "TorchScript": load(draft, backend="torchscript", device="cpu").engine,
         }
         check_parity(Engine(manifest, EagerBackend(graphs)), exported, network)
-        if out.exists():
-            _check_replaceable(out)
-            shutil.rmtree(out)
+        _check_replaceable(out)
     return manifest
 
 

@@ -60,7 +60,8 @@ def check_parity(reference: Engine, others: dict[str, Engine], network: Network)
 
 def _probe(engine: Engine, steps: Floats, *, only_last: bool = False) -> list[Forecast]:
     """Forecasts early in the streams, and after their last step."""
-    states, forecasts, begin = [engine.empty] * len(steps), [], 0
+    states, begin = [engine.empty] * len(steps), 0
+    forecasts: list[Forecast] = []
     try:
         while begin < steps.shape[1]:
             size = {0: 1, 1: 4}.get(begin, 97)

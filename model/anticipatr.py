@@ -17,6 +17,7 @@ from foreact.model.attention import (
     CausalEncoder,
     Encoder,
     FeedForward,
+    Sizes,
     WholeEncoder,
     sinusoids,
 )
@@ -67,6 +68,10 @@ class AnticipatrConfig(NetworkConfig):
     """Encoders that look only back, so that each step is encoded once."""
     outlook: int = Field(default=0, ge=0)
     """The width of the `Outlook` that reads the instances; 0 reads them off directly."""
+
+    @property
+    def has_first_stage(self) -> bool:
+        return self.segment_encoder
 
     @model_validator(mode="after")
     def _fits_together(self) -> Self:
@@ -174,19 +179,20 @@ class Anticipatr(Network):
         whole = 0 if config.causal else context * (config.heads * context + 8 * width)
         self.footprint = Footprint(
             step=signature.feature_dim + 16 * width + 3 * self.observable,
-            horizon=whole + config.queries * (config.heads * memory + 16 * width + self.actions),
+            stream=whole,
+            horizon=config.queries * (config.heads * memory + 16 * width + self.actions),
             time=4 * config.queries + 4 * config.outlook + 8 * self.actions,
         )
 
     def _encoder(self, name: str) -> Encoder:
         config, context = self.config, self.signature.context_steps
-        kind = CausalEncoder if config.causal else WholeEncoder
         layers = config.encoder_layers
-        encoder = kind(
-            name, self.signature.feature_dim, config.width, config.heads, layers,
-            config.feed_forward, config.dropout,
+        sizes = Sizes(
+            self.signature.feature_dim, config.width, config.heads, layers, config.feed_forward,
+            config.dropout,
         )  # fmt: skip
-        if isinstance(encoder, CausalEncoder):
+        encoder: Encoder
+        if config.causal:
             # Stacked layers add up their windows. The segment memory is windows of `reach` steps
             # that do not overlap, counted back from now; the video memory's reach twice as far.
             wanted = max(config.window, math.ceil(context / MEMORY_ROWS))
@@ -195,10 +201,10 @@ class Anticipatr(Network):
             reach = layers * (window - 1) + 1
             stride = reach if name == "segment" else max(reach // 2, 1)
             rows = max(context - reach, 0) // stride + 1
-            encoder.size(window=window, rows=rows, stride=stride)
+            encoder = CausalEncoder(name, sizes, window=window, rows=rows, stride=stride)
             self.places[name] = torch.randn(rows, config.width) * 0.3
         else:
-            encoder.rings = (Ring(name=name, width=config.width, answer_rows=context),)
+            encoder = WholeEncoder(name, sizes, rows=context)
         self.rings += encoder.rings
         return encoder
 
@@ -206,6 +212,7 @@ class Anticipatr(Network):
         steps = self.normaliser(steps)
         rows = {"scores": self.recogniser(steps)}
         for name, encoder in self.encoders.items():
+            assert isinstance(encoder, Encoder)
             with self._frozen(name):
                 rows |= (
                     encoder(steps, state) if self.config.causal else {name: encoder.embed(steps)}
@@ -254,21 +261,21 @@ class Anticipatr(Network):
         """What the decoder attends to, and the bias that hides steps from before the stream."""
         if self.config.causal:
             return [state[name] + self.places[name] for name in self.encoders], None
-        seen = state["seen"][..., 0]
-        # Time runs from the oldest step in the context, so no position outgrows it.
-        positions = seen.cumsum(1) - 1
-        windows = ((positions + 0.5) / self.config.window).floor()
+        # Time runs from the oldest step in the context, so no position outgrows it. The steps move
+        # to the front, and the padding at the back fills up the last window.
+        context, window, width = self.signature.context_steps, self.config.window, self.config.width
+        seen = state["seen"].sum(1)
+        positions = torch.arange(math.ceil(context / window) * window, device=seen.device).float()
+        real = (positions < seen).float()
+        sources = (positions + (context - seen)).clamp(max=context - 1).long()
         memories = []
         for name, encoder in self.encoders.items():
+            steps = state[name].gather(1, sources[..., None].expand(-1, -1, width))
+            length = window if name == "segment" else len(positions)
             with self._frozen(name):
-                if name == "segment":
-                    encoded = encoder(
-                        state[name], positions - windows * self.config.window, windows
-                    )
-                else:
-                    encoded = encoder(state[name], positions, seen)
-            memories.append(encoded + sinusoids(positions, self.config.width))
-        return memories, ((1 - seen) * HIDDEN)[:, None, None]
+                encoded = encoder(steps.reshape(-1, length, width), real.reshape(-1, length))
+            memories.append(encoded.reshape(steps.shape) + sinusoids(positions, width))
+        return memories, ((1 - real) * HIDDEN)[:, None, None]
 
     def loss(self, answer: Answer, targets: Targets) -> Tensor:
         """The instance loss, on every decoder layer."""
@@ -294,10 +301,11 @@ class Anticipatr(Network):
         """The segment encoder reads one segment, and predicts the set of all later actions."""
         steps, real = self.normaliser(excerpts.steps), excerpts.real.float()
         encoder = self.encoders["segment"].train(self.training)
+        assert isinstance(encoder, Encoder)
         if self.config.causal:
             encoded = encoder(steps, self.empty_state(len(steps), steps))["segment"]
         else:
-            encoded = encoder(encoder.embed(steps), real.cumsum(1) - 1, real)
+            encoded = encoder(encoder.embed(steps), real)
         mean = (encoded * real[..., None]).sum(1) / real.sum(1, keepdim=True)
         return F.binary_cross_entropy_with_logits(self.later(mean), excerpts.later)
 

@@ -1,6 +1,7 @@
 """Transformer layers on plain scaled dot products, which export with every size left free."""
 
 import math
+from typing import NamedTuple
 
 import torch
 from torch import Tensor, nn
@@ -46,7 +47,7 @@ class Attention(nn.Module):
         return attended
 
     def _split(self, x: Tensor) -> Tensor:
-        return x.unflatten(-1, (self.heads, self.size)).transpose(1, 2)
+        return torch.unflatten(x, -1, (self.heads, self.size)).transpose(1, 2)
 
 
 class FeedForward(nn.Module):
@@ -65,22 +66,23 @@ class FeedForward(nn.Module):
         return fed
 
 
+class Sizes(NamedTuple):
+    inputs: int
+    width: int
+    heads: int
+    layers: int
+    inner: int
+    dropout: float
+
+
 class Encoder(nn.Module):
     """What the two kinds of encoder share. Its memory is the ring called `name`."""
 
     rings: tuple[Ring, ...]
 
-    def __init__(
-        self,
-        name: str,
-        inputs: int,
-        width: int,
-        heads: int,
-        layers: int,
-        inner: int,
-        dropout: float,
-    ) -> None:
+    def __init__(self, name: str, sizes: Sizes) -> None:
         super().__init__()
+        inputs, width, heads, layers, inner, dropout = sizes
         self.name, self.width = name, width
         self.embed = nn.Linear(inputs, width)
         self.attentions = nn.ModuleList(Attention(width, heads, dropout) for _ in range(layers))
@@ -91,10 +93,14 @@ class Encoder(nn.Module):
 class WholeEncoder(Encoder):
     """The paper's: it looks both ways, so a new step changes the output for older ones."""
 
-    def forward(self, embedded: Tensor, positions: Tensor, groups: Tensor) -> Tensor:
-        """Encode `embedded` [B, T, W]; a step sees those with the same number in `groups` [B, T]."""
-        bias = (groups[:, None, :, None] != groups[:, None, None, :]).float() * HIDDEN
-        x = embedded + sinusoids(positions, self.width)
+    def __init__(self, name: str, sizes: Sizes, *, rows: int) -> None:
+        super().__init__(name, sizes)
+        self.rings = (Ring(name=name, width=sizes.width, answer_rows=rows),)
+
+    def forward(self, embedded: Tensor, real: Tensor) -> Tensor:
+        """Encode `embedded` [B, T, W], of which no step sees those where `real` [B, T] is 0."""
+        bias = ((1 - real) * HIDDEN)[:, None, None]
+        x = embedded + sinusoids(real.cumsum(1) - 1, self.width)
         for attention, feed in zip(self.attentions, self.feeds, strict=True):
             x = feed(attention(x, bias=bias))
         encoded: Tensor = self.norm(x)
@@ -104,11 +110,11 @@ class WholeEncoder(Encoder):
 class CausalEncoder(Encoder):
     """Each layer sees its last `window` steps, so keys, values and outputs are computed once."""
 
-    def size(self, *, window: int, rows: int, stride: int) -> None:
-        """Set the window, and which outputs make up the memory: `rows`, `stride` steps apart."""
+    def __init__(self, name: str, sizes: Sizes, *, window: int, rows: int, stride: int) -> None:
+        """Its memory is `rows` of its outputs, `stride` steps apart."""
+        super().__init__(name, sizes)
         self.window = window
-        heads = self.attentions[0].heads
-        slopes = 8 / window * 4.0 ** -torch.arange(heads)[:, None]  # type: ignore[arg-type]
+        slopes = 8 / window * 4.0 ** -torch.arange(sizes.heads)[:, None]
         self.by_age = nn.Parameter(-slopes * torch.arange(window).repeat(len(self.feeds), 1, 1))
         self.rings = (
             Ring(name=self.name, width=self.width, answer_rows=rows, stride=stride),

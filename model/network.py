@@ -65,6 +65,10 @@ class Excerpts(NamedTuple):
 class NetworkConfig(BaseModel):
     model_config = ConfigDict(frozen=True, extra="forbid")
 
+    @property
+    def has_first_stage(self) -> bool:
+        return False
+
 
 class Network(nn.Module, ABC):
     """A family. A parameter with a size for each action keeps that axis to itself, actions first,

@@ -128,7 +128,8 @@ class Outlook(nn.Module):
         hidden = F.relu(self.dropout(gist.vector)[:, None, None] * scale + shift + evidence)
         hidden = hidden + F.relu(self.blend(hidden))
         moved = (self.to_at(hidden) + self.own_at(hidden) @ gist.facets).softmax(-1)
-        stay = (self.to_stay(hidden) + stay_prior).sigmoid()
+        # In half precision it would round to 1, and a change of action would teach nothing.
+        stay = (self.to_stay(hidden).float() + stay_prior).sigmoid()
         current = F.pad(gist.current, (0, self.unobservable))[:, None, None]
         return Answer(
             current=gist.current,

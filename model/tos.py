@@ -4,10 +4,10 @@ The convolutions of equation 1 run over [class scores ; u_t], and u_t is the sam
 each is a horizon-free term, which grows by one column a step, plus a bias that depends on t alone.
 """
 
-from typing import Any, ClassVar, Literal, NamedTuple
+from typing import Any, ClassVar, Literal, NamedTuple, Self
 
 import torch
-from pydantic import Field, PositiveInt
+from pydantic import Field, PositiveInt, model_validator
 from torch import Tensor, nn
 from torch.nn import functional as F
 
@@ -41,6 +41,16 @@ class TosConfig(NetworkConfig):
     counts: Literal["seconds", "segments", "iterations"] = "seconds"
     """What t counts. The last two are in `tos_variants`."""
     segments: PositiveInt = 16
+
+    @model_validator(mode="after")
+    def _fits_together(self) -> Self:
+        unfit = {"seconds": (), "segments": ("outlook", "none"), "iterations": ("outlook",)}
+        if self.skip in unfit[self.counts]:
+            raise ValueError(
+                f"counts = {self.counts!r} does not go with skip = {self.skip!r}; "
+                "begin from the paper preset"
+            )
+        return self
 
 
 class Inner(NamedTuple):
@@ -119,7 +129,6 @@ class Tos(Network):
             self.to_start = nn.Linear(filters, self.actions)
         self.footprint = Footprint(
             step=signature.feature_dim + max(self.kernels) * self.observable + 4 * filters + hidden,
-            horizon=0,
             time=sum(self.columns) * filters + 4 * hidden + 8 * self.actions,
         )
 
@@ -182,13 +191,12 @@ class Tos(Network):
             F.relu(state[f"scale{scale}"][:, None, None] + bias)
             for scale, bias in enumerate(biases)
         ]
-        total = _add([scale.sum(-2) for scale in scales])
+        # Equation 2 takes the sum. The mean only rescales the weights of `attend`, and keeps the
+        # first updates from pinning the attention to one column for good.
+        mean = _add([scale.sum(-2) for scale in scales]) * (1 / sum(self.columns))
         if self.config.pooling != "attention":
-            return total * (1 / sum(self.columns) if self.config.pooling == "mean" else 0), None
-        if self.config.skip == "outlook":
-            # At its learning rate, so large a sum would pin the attention to one column for good.
-            total = total / sum(self.columns)
-        attention = self.attend(total).softmax(-1)
+            return mean if self.config.pooling == "mean" else mean * 0, None
+        attention = self.attend(mean).softmax(-1)
         shares = attention[..., None, :].split(self.columns, -1)
         pooled = _add([share @ scale for share, scale in zip(shares, scales, strict=True)])
         return pooled[..., 0, :], attention

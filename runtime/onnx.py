@@ -1,7 +1,10 @@
 """The default back end: onnxruntime, with no torch."""
 
+import ctypes
 import os
+import sys
 from collections.abc import Sequence
+from contextlib import redirect_stdout
 from functools import cache
 from importlib import metadata
 from pathlib import Path
@@ -72,13 +75,12 @@ def _open(path: Path, cuda: bool, threads: int) -> Any:
 @cache
 def _cuda_libraries_are_loaded() -> bool:
     """Load what the [cuda] extra installed; False on a machine with no NVIDIA driver."""
-    import ctypes
-
     try:
         ctypes.CDLL("nvcuda.dll" if os.name == "nt" else "libcuda.so.1")
     except OSError:
         return False
-    onnxruntime.preload_dlls()
+    with redirect_stdout(sys.stderr):  # It prints which libraries are missing.
+        onnxruntime.preload_dlls()
     return True
 
 

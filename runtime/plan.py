@@ -34,7 +34,7 @@ def make_plan(manifest: Manifest, question: Question, budget: int) -> Plan:
     """Cut `question` into parts that each hold about `budget` numbers at a time."""
     manifest.check(question)
     cost = manifest.footprint
-    state = sum(ring.answer_rows * ring.width for ring in manifest.rings)
+    state = cost.stream + sum(ring.answer_rows * ring.width for ring in manifest.rings)
 
     def part(horizons: tuple[float, ...], times: tuple[tuple[float, ...], ...]) -> Part:
         size = state + len(horizons) * (cost.horizon + len(times[0]) * cost.time)

@@ -35,7 +35,7 @@ class TorchScriptBackend:
         torch.set_num_threads(self._threads)
         try:
             # The optimiser would compile again for each new shape, in the middle of a request.
-            with torch.inference_mode(), torch.jit.optimized_execution(False):
+            with torch.inference_mode(), torch.jit.optimized_execution(False):  # type: ignore[attr-defined]
                 tensors = [torch.tensor(array, device=self.device) for array in inputs]
                 return [output.cpu().numpy() for output in getattr(self._module, graph)(*tensors)]
         finally:

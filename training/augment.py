@@ -1,5 +1,7 @@
 """Random changes that make a few recordings stand for many."""
 
+from collections.abc import Sequence
+
 import numpy as np
 from numpy.random import Generator
 
@@ -8,6 +10,14 @@ from foreact.training.corpus import Track
 
 SPELL_STEPS = (2, 30)
 """A recogniser's mistakes come in spells; the mean length of one stream's lies between these."""
+
+
+def unevenness(tracks: Sequence[Track]) -> float:
+    """How much one action's duration varies: the spread of its logarithm, robust to odd runs."""
+    actions = np.concatenate([track.actions[:-1] for track in tracks])
+    logs = np.log(np.concatenate([np.diff(track.edges) for track in tracks]))
+    gaps = [logs[actions == each] - np.median(logs[actions == each]) for each in np.unique(actions)]
+    return 1.48 * float(np.median(np.abs(np.concatenate(gaps))))
 
 
 def stretched(track: Track, spread: float, random: Generator) -> Track:
@@ -40,5 +50,4 @@ def shifted(steps: Floats, deviations: Floats, random: Generator) -> Floats:
     a little more. `deviations` [D] is how far each feature usually strays."""
     shift = random.standard_normal(steps.shape[1], np.float32)
     jitter = random.random(steps.shape, np.float32) * 3 - 1.5
-    moved: Floats = steps + (shift + jitter) * deviations
-    return moved
+    return (steps + (shift + jitter) * deviations).astype(np.float32, copy=False)

@@ -60,11 +60,11 @@ class TrainConfig(BaseModel):
     horizons: PositiveInt = 8
     times: PositiveInt = 1
     stretch: float = Field(default=0.25, ge=0, le=2)
-    """The spread of the logarithm of random changes to durations."""
+    """The spread of the logarithm of random changes to durations, at most."""
     shift: float = Field(default=0.4, ge=0, le=2)
     """How far features are moved at random, in their standard deviations."""
     noise: Share | None = None
-    """The share of time at which the input is made wrong; by default 0.3 for features, else 0.05."""
+    """The share of time at which the input is made wrong."""
 
     def noise_for(self, signature: Signature) -> float:
         default = 0.3 if signature.input == "features" else 0.05
@@ -86,8 +86,11 @@ def make_config(file: Path | None = None, **overrides: Any) -> TrainConfig:
         settings |= layer
         network |= layer.get("network", {})
     # Spelled out in full, so that a stored run does not depend on any later default.
-    network = parse(kind.Config, network).model_dump(mode="json")
-    return parse(TrainConfig, settings | {"network": network})
+    sizes = parse(kind.Config, network)
+    config = parse(TrainConfig, settings | {"network": sizes.model_dump(mode="json")})
+    if sizes.has_first_stage and not config.first_stage:
+        raise InputError("first_stage: expected a share above 0, or its encoder would stay random")
+    return config if sizes.has_first_stage else config.model_copy(update={"first_stage": 0})
 
 
 def _read(file: Path) -> dict[str, Any]:

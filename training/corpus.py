@@ -1,7 +1,6 @@
 """Recordings as training reads them: timelines in memory, and pooled features on disk."""
 
 import hashlib
-import math
 from collections import defaultdict
 from collections.abc import Sequence
 from typing import IO, NamedTuple
@@ -133,8 +132,15 @@ def cut_validation(
     for recording in labelled:
         groups[recording.name if one_subject else recording.subject].append(recording)
     order = sorted(groups, key=lambda name: hashlib.sha256(f"validation {name}".encode()).digest())
-    held = min(math.ceil(share * len(order)), len(order) - 1)
+    seconds = {name: sum(recording.duration for recording in groups[name]) for name in order}
+    held: list[str] = []
+    room = sum(seconds.values()) / 2
+    for name in order:
+        # One subject may have made most of the recordings.
+        if len(held) < share * len(order) and seconds[name] <= room:
+            held.append(name)
+            room -= seconds[name]
     return (
-        [recording for name in sorted(order[held:]) for recording in groups[name]],
-        [recording for name in sorted(order[:held]) for recording in groups[name]],
+        [recording for name in sorted(groups.keys() - held) for recording in groups[name]],
+        [recording for name in sorted(held) for recording in groups[name]],
     )

@@ -26,6 +26,7 @@ from foreact.training.validation import validation_loss
 
 CHECKPOINT = "checkpoint.pt"
 CURVES = "curves"
+EXCERPTS = 64
 CHECKS = 10
 CHECK_STEPS = 2000
 SAVE_SECONDS = 60
@@ -83,15 +84,14 @@ class Loop:
         random = np.random.default_rng((config.seed, self.step, rank.number))
         torch.manual_seed(random.integers(2**62))
         self._objective.train()
-        with torch.autocast("cuda", torch.bfloat16, enabled=_mixed_precision(rank.device)):
-            if self.step < self._first_stage:
-                loss: Tensor = self._objective(moved(sampler.excerpts(random), rank.device))
-            else:
-                batch = sampler.batch(random, math.ceil(config.recordings / rank.count))
-                loss = self._objective(moved(batch, rank.device))
         self.optimizer.zero_grad()
-        loss.backward()
-        weights = list(self.network.parameters())
+        loss = torch.zeros((), device=rank.device)
+        for share, batch in self._batches(sampler, random):
+            with torch.autocast("cuda", torch.bfloat16, enabled=_mixed_precision(rank.device)):
+                part = self._objective(moved(batch, rank.device)) * share
+            part.backward()
+            loss += part.detach()
+        weights: list[Tensor] = list(self.network.parameters())
         torch.nn.utils.clip_grad_norm_(weights, 2.0, foreach=True)
         for group in self.optimizer.param_groups:
             group["lr"] = self._learning_rate()
@@ -100,7 +100,19 @@ class Loop:
         keep = min(config.averaging, max(age, 0) / (abs(age) + 9))
         with torch.no_grad():
             torch._foreach_lerp_(list(self.averaged.parameters()), weights, 1 - keep)
-        return loss.detach()
+        return loss
+
+    def _batches(
+        self, sampler: Sampler, random: np.random.Generator
+    ) -> Iterator[tuple[float, Any]]:
+        """This rank's part of one step, in as many passes as memory needs, each with its share."""
+        if self.step < self._first_stage:
+            yield 1, sampler.excerpts(random, math.ceil(EXCERPTS / self.rank.count))
+            return
+        recordings = math.ceil(self.config.recordings / self.rank.count)
+        for begin in range(0, recordings, sampler.at_once):
+            count = min(sampler.at_once, recordings - begin)
+            yield count / recordings, sampler.batch(random, count)
 
     def _learning_rate(self) -> float:
         config, rate = self.config, self.config.learning_rate

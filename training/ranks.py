@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator
 from contextlib import contextmanager
-from typing import NamedTuple
+from dataclasses import dataclass
 
 import torch
 from torch import distributed, nn
@@ -10,7 +10,8 @@ from torch import distributed, nn
 from foreact.core.errors import SetupError
 
 
-class Rank(NamedTuple):
+@dataclass(frozen=True)
+class Rank:
     device: torch.device
     number: int = 0
     count: int = 1
@@ -21,6 +22,14 @@ class Rank(NamedTuple):
             return module
         # Each stage leaves the other's weights unused.
         return nn.parallel.DistributedDataParallel(module, find_unused_parameters=True)
+
+    def agree(self, value: object, need: str) -> None:
+        """Refuse to go on unless every rank has the same `value`."""
+        if self.count > 1:
+            values = [None] * self.count
+            distributed.all_gather_object(values, value)
+            if any(other != value for other in values):
+                raise SetupError(f"every rank must {need}")
 
 
 @contextmanager

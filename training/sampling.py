@@ -13,13 +13,13 @@ from torch import Tensor
 from foreact.core.dataset import UNLABELLED
 from foreact.core.steps import Floats, one_hot
 from foreact.model.network import Excerpts, Targets
-from foreact.training.augment import corrupted, shifted, stretched
+from foreact.training.augment import corrupted, shifted, stretched, unevenness
 from foreact.training.config import TrainConfig
 from foreact.training.corpus import Actions, Corpus, Seconds, Track
 from foreact.training.targets import NEVER, next_onsets, targets_after
 
-EXCERPTS = 64
-EXCERPT_STEPS = 48
+EXCERPT_SECONDS = 48
+PASS_NUMBERS = 1 << 26
 MAX_INSTANCES = 1024
 
 
@@ -47,9 +47,17 @@ class Sampler:
         self.noise = config.noise_for(self.signature)
         self._shift = None
         if config.shift and self.signature.input == "features":
-            self._shift = corpus.statistics()[1] * np.float32(config.shift)
+            # In few dimensions, a shift cannot be told from the signal.
+            room = min(self.signature.feature_dim / 32, 1)
+            self._shift = corpus.statistics()[1] * np.float32(config.shift * room)
+        # Work that keeps its pace must not be taught as if it did not.
+        self._stretch = min(config.stretch, unevenness(tracks) / 2)
         labelled = np.array([_labelled_seconds(track).sum() for track in tracks])
         self._chances = labelled / labelled.sum()
+        self.labelled_steps = math.ceil(labelled.sum() / self.signature.step)
+        widths = 4 * self.signature.feature_dim + (config.cuts + 8) * len(self.signature.actions)
+        self.at_once = max(PASS_NUMBERS // (self.signature.context_steps * widths), 1)
+        """How many recordings one pass can take without running out of memory."""
         self._instances = min(max(len(track.actions) for track in tracks), MAX_INSTANCES)
         # Cuts share one pass over a piece, so they lie within this many steps of each other.
         self._spread = max(self.signature.context_steps, 2 * config.cuts) if config.cuts > 1 else 1
@@ -83,17 +91,17 @@ class Sampler:
             ),
         )
 
-    def excerpts(self, random: Generator) -> Excerpts:
+    def excerpts(self, random: Generator, wanted: int) -> Excerpts:
         """True segments or, as an ablation, sliding windows; each with the actions that follow."""
         step, pieces, later = self.signature.step, [], []
-        for index in random.choice(len(self.tracks), EXCERPTS, p=self._chances):
+        for index in random.choice(len(self.tracks), wanted, p=self._chances):
             track = self.tracks[index]
             run = random.choice(np.flatnonzero(_labelled_seconds(track)))
             begin, end = track.edges[run : run + 2]
             if self.config.first_stage_reads == "windows":
                 end = random.uniform(0, track.duration)
                 begin = max(end - self.config.network["window"] * step, 0)
-            count = min(max(round((end - begin) / step), 1), EXCERPT_STEPS)
+            count = math.ceil(min(end - begin, EXCERPT_SECONDS) / step) or 1
             pieces.append(self._steps(track, track, end - step * np.arange(count)[::-1])[0])
             later.append(
                 next_onsets(track, np.array([end]), len(self.signature.actions))[0] < NEVER
@@ -105,7 +113,7 @@ class Sampler:
         self, source: Track, random: Generator, horizons: Seconds | None
     ) -> tuple[NDArray[Any], ...]:
         config, signature, step = self.config, self.signature, self.signature.step
-        track = stretched(source, config.stretch, random)
+        track = stretched(source, self._stretch, random)
         weights = _labelled_seconds(track)
         run = random.choice(len(weights), p=weights / weights.sum())
         moment = random.uniform(*track.edges[run : run + 2])
@@ -118,10 +126,11 @@ class Sampler:
         block = int((moment - origin) / step) // self._spread * self._spread
         cuts = random.integers(block, min(block + self._spread, total), config.cuts)
         first = max(int(cuts.min()) + 1 - signature.context_steps, 0)
-        steps, labels = self._steps(source, track, origin + step * np.arange(first, cuts.max() + 1))
+        ends = origin + step * np.arange(first, cuts.max() + 1)
+        steps, labels, ends = self._steps(source, track, ends)
         times = self._times(random, horizons)
         targets = targets_after(
-            track, origin + step * cuts, times, actions=len(signature.actions),
+            track, ends[cuts - first], times, actions=len(signature.actions),
             instances=self._instances,
         )  # fmt: skip
         return steps, labels, cuts + 1 - first, times, *targets
@@ -141,16 +150,19 @@ class Sampler:
         shares[..., -1] = 1
         return np.maximum(horizon * shares, 1e-3 * shortest)
 
-    def _steps(self, source: Track, track: Track, ends: Seconds) -> tuple[Floats, Actions]:
-        """The steps of `source` that end at `ends` on the clock of its stretched `track`."""
-        labels, step = track.action_before(ends), self.signature.step
+    def _steps(self, source: Track, track: Track, ends: Seconds) -> tuple[Floats, Actions, Seconds]:
+        """The steps of `source` that end nearest to `ends` on the clock of its stretched `track`,
+        their labels, and when they really end: pooled features cannot be cut anywhere else."""
+        step = self.signature.step
         if self.signature.input == "features":
-            middles = np.interp(ends - step / 2, track.edges, source.edges)
-            return self.corpus.features(source, (middles / step).astype(np.int64)), labels
+            rows = (np.interp(ends - step / 2, track.edges, source.edges) / step).astype(np.int64)
+            ends = np.interp((rows + 1) * step, source.edges, track.edges)
+            return self.corpus.features(source, rows), track.action_before(ends), ends
+        labels = track.action_before(ends)
         # A label model goes on seeing the last label that there was.
         seen = np.maximum.accumulate(np.where(labels != UNLABELLED, np.arange(len(labels)), 0))
         steps = one_hot(labels[seen], self.signature.feature_dim)
-        return steps * (labels[seen, None] != UNLABELLED), labels
+        return steps * (labels[seen, None] != UNLABELLED), labels, ends
 
     def _somewhere(self, random: Generator, count: int) -> Floats:
         """Up to `count` steps from anywhere in the corpus."""

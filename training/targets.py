@@ -48,7 +48,7 @@ def targets_after(
 
 
 def next_onsets(track: Track, cuts: Seconds, actions: int) -> Seconds:
-    """[B, C]: when each action first begins at or after each cut; at least `NEVER` if it does not."""
+    """[B, C]: when each action first begins at or after each cut, or `NEVER`."""
     stride = track.duration + 1
     keys = np.append(np.sort(track.onset_actions * stride + track.onset_times), np.inf)
     bases = np.arange(actions) * stride

@@ -1,5 +1,6 @@
 """From a dataset to a finished run."""
 
+import hashlib
 import tempfile
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -9,7 +10,7 @@ import torch
 from filelock import FileLock, Timeout
 from pydantic import BaseModel
 
-from foreact.core.dataset import Dataset
+from foreact.core.dataset import Dataset, Recording
 from foreact.core.errors import BundleError
 from foreact.core.files import atomic
 from foreact.core.info import Signature
@@ -21,7 +22,7 @@ from foreact.model.inputs import Normaliser
 from foreact.model.network import Network
 from foreact.training.config import TrainConfig, make_signature
 from foreact.training.corpus import Corpus, cut_validation
-from foreact.training.loop import CHECKPOINT, Loop
+from foreact.training.loop import CHECKPOINT, CURVES, Loop
 from foreact.training.ranks import join
 from foreact.training.sampling import Sampler
 from foreact.training.validation import beside_repeat, calibrate, fit_balance, gather_outcomes
@@ -36,6 +37,8 @@ class Brief(BaseModel):
     format: int = FORMAT
     signature: Signature
     training: Provenance
+    data: str
+    """A digest of the labels and of some of the features."""
 
 
 def train(
@@ -65,14 +68,16 @@ def train(
         validated_on=tuple(recording.fingerprint for recording in validating),
         credit=config.credit,
     )
+    brief = Brief(signature=signature, training=provenance, data=_digest(fitting + validating))
     torch.manual_seed(config.seed)
     network = build(signature, config.network)
 
     with (
         join(device) as rank,
-        _claim(run, Brief(signature=signature, training=provenance), resume, rank.number == 0),
+        _claim(run, brief, resume, rank.number == 0),
         tempfile.TemporaryFile(dir=run) as scratch,
     ):
+        rank.agree([(run / name).is_file() for name in (CARD, CHECKPOINT)], f"see the same {run}")
         if (run / CARD).is_file():
             return read_card(run)
         progress = progress if rank.number == 0 else silent
@@ -110,6 +115,14 @@ def train(
     return card
 
 
+def _digest(recordings: list[Recording]) -> str:
+    digest = hashlib.sha256()
+    for recording in recordings:
+        frames = recording.frames()
+        digest.update(recording.segments.tobytes() + frames[len(frames) // 2 :][:2].tobytes())
+    return digest.hexdigest()[:12]
+
+
 def _standardise(network: Network, corpus: Corpus) -> None:
     mean, deviation = map(torch.from_numpy, corpus.statistics())
     scale = torch.where(deviation > 1e-20, 1 / deviation, 0)  # A constant feature tells nothing.
@@ -130,10 +143,14 @@ def _claim(run: Path, brief: Brief, resume: bool, lead: bool) -> Iterator[None]:
     except Timeout:
         raise BundleError(f"another training is writing to {run}") from None
     with lock:
-        if resume and (run / BRIEF).is_file():
+        for draft in run.glob(f".*.{CHECKPOINT}"):  # Left by a kill.
+            draft.unlink()
+        found = {path.name for path in run.iterdir() if not path.name.startswith(".")}
+        # A run that failed before its first checkpoint has nothing to lose.
+        if found - {BRIEF, CURVES} and resume and BRIEF in found:
             _check_same(run, read_versioned(Brief, run / BRIEF, FORMAT), brief)
-        elif any(not path.name.startswith(".") for path in run.iterdir()):
-            remedy = "add --resume to go on with it, or " if (run / BRIEF).is_file() else ""
+        elif found - {BRIEF, CURVES}:
+            remedy = "add --resume to go on with it, or " if BRIEF in found else ""
             raise BundleError(f"{run} is not empty; {remedy}choose another folder")
         else:
             with atomic(run / BRIEF) as draft:
@@ -144,10 +161,7 @@ def _claim(run: Path, brief: Brief, resume: bool, lead: bool) -> Iterator[None]:
 def _check_same(run: Path, stored: Brief, wanted: Brief) -> None:
     before, now = stored.training.config, wanted.training.config
     changed = [f"{key} = {before[key]}" for key in before if before[key] != now.get(key)]
-    if (stored.signature, stored.training.trained_on) != (
-        wanted.signature,
-        wanted.training.trained_on,
-    ):
+    if (stored.signature, stored.data) != (wanted.signature, wanted.data):
         changed = changed or ["other data"]
     if changed:
         raise BundleError(

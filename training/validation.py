@@ -1,5 +1,6 @@
 """What the validation recordings decide: the checkpoint, the calibration and the class balance."""
 
+import math
 from collections.abc import Iterator
 from typing import Any, NamedTuple
 
@@ -14,10 +15,10 @@ from foreact.core.manifest import Calibration
 from foreact.model.network import Answer, Network, Targets, at_loss, set_loss
 from foreact.training.corpus import Seconds
 from foreact.training.objective import forecast, moved
-from foreact.training.sampling import Batch, Sampler
+from foreact.training.sampling import Sampler
 
-CHECK_BATCHES = 12
-FINAL_BATCHES = 48
+CHECK_CUTS = 1536
+FINAL_CUTS = 6144
 MAX_NUMBERS = 1 << 23
 REPORTED_STEPS = (1, 5, 10, 30, 60, 120, 300)
 
@@ -35,14 +36,14 @@ def validation_loss(network: Network, sampler: Sampler) -> float:
     """On the same cuts every time, and the same measure for every family."""
     losses = [
         at_loss(answer.at, targets.at) + set_loss(answer, targets) / 2
-        for answer, targets in _answers(network, sampler, CHECK_BATCHES)
+        for answer, targets in _answers(network, sampler, CHECK_CUTS)
     ]
     return float(torch.stack(losses).mean())
 
 
 def gather_outcomes(network: Network, sampler: Sampler) -> Outcomes:
     parts, numbers = [], 0
-    for answer, targets in _answers(network, sampler, FINAL_BATCHES):
+    for answer, targets in _answers(network, sampler, FINAL_CUTS):
         labelled, known = targets.at != UNLABELLED, targets.known
         began = (targets.start[known] <= 1).float()
         parts.append((answer.at[labelled], targets.at[labelled], answer.begins[known], began))
@@ -100,7 +101,7 @@ def beside_repeat(network: Network, sampler: Sampler) -> list[dict[str, Any]]:
     horizons = np.array(REPORTED_STEPS) * signature.step
     horizons = np.unique(horizons.clip(max=signature.max_horizon))
     counts = torch.zeros(3, len(horizons))
-    for answer, targets in _answers(network, sampler, FINAL_BATCHES, horizons):
+    for answer, targets in _answers(network, sampler, FINAL_CUTS, horizons):
         actual = targets.at[..., 0]
         scored = (actual != UNLABELLED) & (actual < observable)
         model = answer.at[:, :, 0, :observable].argmax(-1) == actual
@@ -114,12 +115,15 @@ def beside_repeat(network: Network, sampler: Sampler) -> list[dict[str, Any]]:
 
 
 def _answers(
-    network: Network, sampler: Sampler, batches: int, horizons: Seconds | None = None
+    network: Network, sampler: Sampler, cuts: int, horizons: Seconds | None = None
 ) -> Iterator[tuple[Answer, Targets]]:
     device, random = next(network.parameters()).device, np.random.default_rng(0)
     network.eval()
-    for _ in range(batches):
-        batch: Batch = moved(sampler.batch(random, sampler.config.recordings, horizons), device)
+    # A few recordings are soon exhausted.
+    cuts = min(cuts, cuts * sampler.labelled_steps // 1000 + 1)
+    recordings = min(sampler.config.recordings, sampler.at_once)
+    for _ in range(math.ceil(cuts / (recordings * sampler.config.cuts))):
+        batch = moved(sampler.batch(random, recordings, horizons), device)
         with torch.no_grad():
             answer = forecast(network, batch)[1]
         yield answer, batch.targets
