@@ -16,13 +16,7 @@ from tests import synthetic, tiny
 
 ROOT = Path(__file__).parent.parent
 SOURCES = ("model/*.py", "export/*.py", "core/manifest.py", "core/info.py", "tests/tiny.py")
-TRAINING = (
-    "tests/synthetic.py",
-    *(
-        f"training/{name}.py"
-        for name in "augment config corpus loop objective sampling targets train validation".split()
-    ),
-)
+TRAINING = ("training/*.py", "tests/synthetic.py")
 
 
 def _kept(pytestconfig, name, sources, make_run):

@@ -31,7 +31,7 @@ class PlainTos(nn.Module):
         u = net.time(horizons[:, None]).repeat(streams, 1)
         conditioned = torch.cat([classes, u[:, None].expand(-1, steps.shape[1], -1)], 2).mT
         v = torch.cat([F.relu(each(conditioned)) for each in self.convolutions], 2)  # (1)
-        a = net.attend(v.sum(2)).softmax(1)  # (2)
+        a = F.linear(v.sum(2), net.attend.weight / v.shape[2], net.attend.bias).softmax(1)  # (2)
         attended = (v @ a[..., None])[..., 0]  # (3)
         p1 = net.initial(attended).softmax(1)  # (4)
         r = net.skip_weight(u).sigmoid()  # (5)

@@ -12,7 +12,7 @@ import pytest
 
 from foreact import clients, runtime
 from foreact.clients import AsyncClient, Client, ForeactError, InputError
-from tests.agreement import assert_same
+from tests.compare import assert_same
 from tests.servers import serving
 from tests.synthetic import ACTIONS
 

@@ -10,7 +10,7 @@ from foreact.clients import replay
 from foreact.core.errors import ForeactError
 from foreact.core.manifest import Manifest
 from foreact.core.steps import Pooler
-from tests.agreement import assert_same
+from tests.compare import assert_same
 
 LABELS = ["take"] * 5 + ["cut"] * 6
 FRAMES = np.random.default_rng(0).random((50, 8), np.float32)

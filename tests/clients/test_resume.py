@@ -8,7 +8,7 @@ from foreact.core.models_folder import publish, rollback
 from foreact.core.readers import read_dataset
 from foreact.runtime import load
 from tests import tiny
-from tests.agreement import assert_same
+from tests.compare import assert_same
 from tests.relay import relaying
 from tests.servers import eventually, serving
 

@@ -3,7 +3,6 @@
 import asyncio
 import shutil
 import signal
-import socket
 import subprocess
 import tempfile
 from contextlib import ExitStack, contextmanager
@@ -16,7 +15,7 @@ import pytest
 from foreact.clients import AsyncClient
 from foreact.runtime import load
 from tests.compare import assert_same
-from tests.servers import eventually, serving
+from tests.servers import eventually, free_port, listens, serving
 
 KEY = "a-key-for-two-replicas"
 # As Compose passes them when only the key is set.
@@ -26,16 +25,6 @@ QUESTION = {"horizon": [5, 20], "output": "at", "top_k": 99}
 ASKED = {"fps": 3, **QUESTION}
 
 pytestmark = pytest.mark.skipif(not shutil.which("nginx"), reason="nginx is not on PATH")
-
-
-def free_port():
-    with socket.create_server(("127.0.0.1", 0)) as probe:
-        return probe.getsockname()[1]
-
-
-def listens(port):
-    with socket.socket() as probe:
-        return probe.connect_ex(("127.0.0.1", port)) == 0
 
 
 @contextmanager

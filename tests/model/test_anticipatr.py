@@ -68,13 +68,13 @@ def test_a_segment_window_sees_its_own_steps_and_no_other_stream():
         moved = (network.memories(network.advance(changed, {}))[0][0] - before).abs().amax(
             -1
         ) > 1e-6
-        assert moved.nonzero().tolist() == [[1, place] for place in window]
+        assert moved[:, : tiny.CONTEXT].nonzero().tolist() == [[1, place] for place in window]
 
 
 @presets
 def test_the_first_stage_averages_over_real_steps_only(preset):
     network = tiny.network("anticipatr", preset)
-    excerpts = sampler_for(tiny.config("anticipatr", preset)).excerpts(np.random.default_rng(0))
+    excerpts = sampler_for(tiny.config("anticipatr", preset)).excerpts(np.random.default_rng(0), 16)
     assert not excerpts.real.all()
     littered = torch.where(
         excerpts.real[..., None], excerpts.steps, torch.rand_like(excerpts.steps)

@@ -1,7 +1,7 @@
 import numpy as np
 
 from foreact.runtime import load
-from tests.agreement import assert_same
+from tests.compare import assert_same
 from tests.relay import relaying
 
 FRAMES = np.random.default_rng(0).random((400, 8), np.float32)

@@ -90,7 +90,9 @@ def test_hour_ten_is_like_hour_one(model, seed, question, later):
     frames = frames_of(model, tiny.CONTEXT, 3, seed)
     late = model.stream(fps=3, offset=3 * later, **question)
     late.send(frames_of(model, 50, 3, seed + 1))
-    assert_same(late.send(frames), model.anticipate(frames, fps=3, **question), observed=False)
+    early = model.anticipate(frames, fps=3, **question)
+    early.observed += later + 50
+    assert_same(late.send(frames), early)
 
 
 @seeded

@@ -85,21 +85,6 @@ def frames(count, seed=0):
     return np.random.default_rng(seed).normal(size=(count, synthetic.FEATURE_DIM)).astype("f4")
 
 
-def assert_same(got, expected):
-    """`got`, from the wire, is the `Prediction` or the JSON value `expected`, within 1e-4."""
-    if hasattr(expected, "fields"):
-        expected = orjson.loads(orjson.dumps(expected.fields()))
-    if isinstance(expected, dict):
-        assert got.keys() - {"type", "frames"} == expected.keys() - {"type", "frames"}, got
-        for name in expected:
-            assert_same(got[name], expected[name])
-    elif isinstance(expected, list):
-        for one, other in zip(got, expected, strict=True):
-            assert_same(one, other)
-    else:
-        assert got == pytest.approx(expected, abs=1e-4)
-
-
 def problem(response):
     """The status, code and message of an error response."""
     [(key, error)] = response.json().items()

@@ -8,8 +8,9 @@ import numpy as np
 import orjson
 import pytest
 
+from tests.compare import assert_same
 from tests.server.faulty import CRASH, HANG, OVERFLOW
-from tests.server.talk import AT, assert_same, frames, http, post, problem, socket, stream
+from tests.server.talk import AT, frames, http, post, problem, socket, stream
 from tests.servers import eventually
 
 QUEUE = 20

@@ -18,7 +18,8 @@ from hypothesis.stateful import (
 from schemathesis.checks import not_a_server_error
 from schemathesis.specs.openapi.checks import content_type_conformance, response_schema_conformance
 
-from tests.server.talk import AT, FEATURES, LABELS, assert_same, frames, stream
+from tests.compare import assert_same
+from tests.server.talk import AT, FEATURES, LABELS, frames, stream
 
 TIMES = int(os.environ.get("FOREACT_FUZZ", 1))
 SEEDED = settings(deadline=None, derandomize=True, suppress_health_check=list(HealthCheck))

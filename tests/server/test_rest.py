@@ -7,12 +7,12 @@ import pytest
 
 from foreact.runtime import EMBEDDED, load
 from tests import pages
+from tests.compare import assert_same
 from tests.server.talk import (
     ANTICIPATR,
     AT,
     FEATURES,
     LABELS,
-    assert_same,
     frames,
     http,
     npy,

@@ -4,17 +4,8 @@ import numpy as np
 import pytest
 
 from foreact.core.protocol import MAX_MESSAGE_BYTES
-from tests.server.talk import (
-    ANTICIPATR,
-    AT,
-    FEATURES,
-    LABELS,
-    assert_same,
-    frames,
-    post,
-    socket,
-    stream,
-)
+from tests.compare import assert_same
+from tests.server.talk import ANTICIPATR, AT, FEATURES, LABELS, frames, post, socket, stream
 
 
 def test_only_a_message_that_completes_a_step_is_answered(server, local):

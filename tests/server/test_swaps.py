@@ -8,7 +8,8 @@ import pytest
 
 from foreact.core.manifest import Manifest
 from foreact.core.models_folder import Pointer, publish, read_pointer, rollback
-from tests.server.talk import assert_same, http, post, problem, socket, stream, variant
+from tests.compare import assert_same
+from tests.server.talk import http, post, problem, socket, stream, variant
 from tests.servers import eventually, serving
 
 TAKE = {"type": "frames", "labels": ["take"]}

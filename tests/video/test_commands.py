@@ -13,7 +13,7 @@ from foreact.core.manifest import Manifest
 from foreact.runtime import load
 from foreact.video import camera, watch
 from foreact.video.encoder import Encoder
-from tests.agreement import assert_same
+from tests.compare import assert_same
 from tests.servers import serving
 from tests.video.clips import network_camera, noise, write_backbone, write_video
 

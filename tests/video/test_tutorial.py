@@ -1,12 +1,11 @@
 import re
-import socket
 
 from tests import pages
+from tests.servers import free_port
 
 
 def test_the_tutorial_runs_as_written_and_its_model_beats_repeat(tmp_path, backbone):
-    with socket.create_server(("127.0.0.1", 0)) as free:
-        port = free.getsockname()[1]
+    port = free_port()
     env = {
         "FOREACT_BACKBONE": backbone,
         "FOREACT_PORT": str(port),

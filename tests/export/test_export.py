@@ -1,0 +1,110 @@
+import os
+import shutil
+import sys
+import zipfile
+from pathlib import Path
+from unittest.mock import Mock
+
+import pytest
+import torch
+
+from foreact.core.errors import BundleError
+from foreact.core.files import atomic
+from foreact.core.manifest import TORCHSCRIPT, Manifest
+from foreact.export import bundle as assembling
+from foreact.export import export
+from foreact.export.graphs import EagerBackend, Graphs
+from foreact.export.parity import check_parity
+from foreact.model.card import load_network
+from foreact.runtime import EMBEDDED, load
+from foreact.runtime.engine import Engine
+from foreact.runtime.torchscript import _moved
+from tests.compare import assert_same
+
+
+@pytest.mark.parametrize("wrong", ["ONNX", "TorchScript"])
+def test_graphs_that_differ_from_torch_leave_no_bundle(
+    bundle, trained, tmp_path, monkeypatch, wrong
+):
+    def copy_onnx(graphs, draft):
+        for path in bundle().glob("*.onnx"):
+            shutil.copy(path, draft)
+
+    def spoil(write):
+        def spoiled(graphs, draft):
+            graphs.network.outlook.to_at.bias[0] += 0.1
+            write(graphs, draft)
+            graphs.network.outlook.to_at.bias[0] -= 0.1
+
+        return spoiled
+
+    writer = f"write_{wrong.lower()}"
+    if wrong != "ONNX":
+        monkeypatch.setattr(assembling, "write_onnx", copy_onnx)
+    monkeypatch.setattr(assembling, writer, spoil(getattr(assembling, writer)))
+    with pytest.raises(BundleError, match=f"the {wrong} graphs differ from torch"):
+        export(bundle(), tmp_path / "out")
+    assert list(tmp_path.iterdir()) == []
+
+
+def test_a_network_that_sees_past_its_stated_context_is_refused(bundle):
+    card, network = load_network(bundle())
+    short = Manifest(**Manifest.read(bundle()).model_dump() | {"context": 20})
+    engine = Engine(short, EagerBackend(Graphs(network, card.calibration)))
+    with pytest.raises(BundleError, match="frames older than the context of 20 s"):
+        check_parity(engine, {"same": engine}, network)
+
+
+def test_export_replaces_nothing_but_a_bundle(bundle, tmp_path):
+    out = shutil.copytree(bundle(), tmp_path / "out")
+    (out / "notes.txt").write_text("mine")
+    with pytest.raises(BundleError, match="holds other files"):
+        export(bundle(), out)
+    assert (out / "notes.txt").read_text() == "mine" and load(out)
+
+
+@pytest.mark.parametrize("failing", ["fsync", "replace"])
+def test_a_folder_is_replaced_whole_or_not_at_all(tmp_path, monkeypatch, failing):
+    def write(text):
+        with atomic(tmp_path / "out") as draft:
+            draft.mkdir()
+            (draft / "file").write_text(text)
+
+    write("first")
+    write("second")
+    monkeypatch.setattr(os, failing, Mock(side_effect=KeyboardInterrupt))
+    with pytest.raises(KeyboardInterrupt):
+        write("third")
+    assert [path.read_text() for path in tmp_path.glob("*/*")] == ["second"]
+
+
+def test_an_unfinished_run_says_how_to_finish_it(tmp_path):
+    with pytest.raises(BundleError, match="--resume"):
+        export(tmp_path, tmp_path / "out")
+
+
+def test_a_bundle_holds_no_path_of_the_machine_that_made_it(bundle):
+    for folder in (bundle("anticipatr"), *EMBEDDED.values()):
+        content = b"".join(path.read_bytes() for path in folder.iterdir())
+        for place in (Path(__file__).parents[2], Path(sys.prefix), Path(torch.__file__).parent):
+            assert f"{place}/".encode() not in content
+
+
+def test_torchscript_is_not_tied_to_the_device_that_traced_it(bundle):
+    def code(file):
+        with zipfile.ZipFile(file) as archive:
+            return b"".join(
+                archive.read(name) for name in archive.namelist() if name.endswith(".py")
+            )
+
+    assert b'"cpu"' in code(bundle("anticipatr") / TORCHSCRIPT)
+    assert b"cpu" not in code(_moved(bundle("anticipatr"), "cuda"))
+
+
+@pytest.mark.parametrize("name", EMBEDDED)
+def test_the_weights_of_a_released_bundle_still_mean_the_same(name):
+    """Retraining and export read a bundle's weights with today's networks."""
+    model, (card, network) = load(name), load_network(EMBEDDED[name])
+    rebuilt = type(model)(Engine(model.manifest, EagerBackend(Graphs(network, card.calibration))))
+    asked = {"labels": ["SIL"] * 3 + ["take_cup"] * 4, "fps": 1, "horizon": [2, 40], "output": "at"}
+    assert_same(rebuilt.anticipate(**asked, top_k=99), model.anticipate(**asked, top_k=99))
