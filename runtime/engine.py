@@ -2,8 +2,11 @@
 
 from collections.abc import Iterator, Sequence
 from functools import lru_cache, partial
+from threading import Lock
+from typing import Any
 
 import numpy as np
+from cachetools import LRUCache, cached
 
 from foreact.core.errors import InputError
 from foreact.core.info import ModelInfo
@@ -19,7 +22,7 @@ from foreact.runtime.state import Reader, State
 BUDGET = {"cpu": 1 << 19, "cuda": 1 << 25}
 MAX_CHUNK = 128
 CACHED_QUESTIONS = 128
-CACHED_PARTS = 512
+CACHED_TERM_BYTES = 16 << 20
 
 
 class Engine:
@@ -36,7 +39,8 @@ class Engine:
         """How many of them from one stream."""
         self.plan = lru_cache(CACHED_QUESTIONS)(partial(make_plan, manifest, budget=budget))
         """The `Plan` for a question, or an `InputError` if the model cannot answer it."""
-        self._terms = lru_cache(CACHED_PARTS)(partial(_condition, backend))
+        terms = LRUCache[Any, Any](CACHED_TERM_BYTES, lambda terms: sum(t.nbytes for t in terms))
+        self._terms = cached(terms, lock=Lock())(partial(_condition, backend))
         self._for_advance = Reader(manifest.rings, "advance")
         self._for_answer = Reader(manifest.rings, "answer")
 
