@@ -54,11 +54,11 @@ export class Stream {
   #taken = 0;
 
   constructor({ url, timeout = 30, onstatus = () => {}, ...fields }) {
-    const { key, model, fps, offset = 0, stream = randomName(), ...question } = fields;
+    const { key, model, fps, record, offset = 0, stream = randomName(), ...question } = fields;
     this.#address = route(url, "stream").href.replace(/^http/, "ws");
     this.#timeout = timeout;
     this.#onstatus = onstatus;
-    this.#start = { type: "start", key: key || undefined, model, fps, stream };
+    this.#start = { type: "start", key: key || undefined, model, fps, stream, record };
     this.#question = question;
     this.#frames = offset;
   }
@@ -79,11 +79,11 @@ export class Stream {
     });
   }
 
-  /** Answer a question at once. It becomes the standing one. */
-  query(question) {
+  /** Answer a question at once. It becomes the standing one, which is asked if none is given. */
+  query(question = {}) {
     return this.#inTurn(async () => {
       const reply = await this.#ask(() => JSON.stringify({ type: "query", ...question }));
-      this.#question = question;
+      if (question.horizon !== undefined) this.#question = question;
       return this.#dated(reply);
     });
   }

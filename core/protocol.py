@@ -63,6 +63,7 @@ class Start(Asking):
     offset: Offset = 0
     answer_from: Offset = Field(default=0, description="Frames before this number are replay.")
     stream: str | None = Field(default=None, min_length=1, max_length=128)
+    record: bool = Field(default=True, description="False keeps it out of a server's recordings.")
     key: str | None = Field(default=None, repr=False)
 
 
@@ -101,11 +102,6 @@ class Truth(Message):
 
 class Reset(Message):
     type: Literal["reset"] = "reset"
-
-
-class Ready(ModelInfo):
-    type: Literal["ready"] = "ready"
-    frames: int
 
 
 class Models(BaseModel):

@@ -29,7 +29,7 @@ class Session:
         self._plan = served.plan(start.question)
         self._begin(Timing(fps=start.fps, offset=start.offset), start.answer_from)
         self._piece: Piece | None = None
-        if recorder is not None:
+        if recorder is not None and start.record:
             first = self._answer_from
             self._piece = recorder.open(
                 served.info, stream=start.stream, fps=start.fps, first=first

@@ -25,7 +25,8 @@ export class Player {
     this.history = new History(2 * model.max_horizon);
     this.#settings = settings;
     this.#onchange = onchange;
-    const opening = { key, model: model.name, fps: source.fps, timeout: Infinity, onstatus };
+    // What is played here is invented or a replay, so it must stay out of the server's dataset.
+    const opening = { key, model: model.name, fps: source.fps, record: false, timeout: Infinity, onstatus };
     this.#stream = new Stream({ ...opening, ...this.#question("timeline") });
   }
 

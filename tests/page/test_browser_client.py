@@ -30,6 +30,9 @@ def test_a_resumed_stream_answers_like_an_unbroken_one(visit, server, bundle):
             if turn == 40:
                 page.evaluate("stream.query({ horizon: [3, 9], output: 'at' })")
                 local.query(horizon=[3, 9], output="at")
+            if turn == 41:
+                standing = page.evaluate("stream.query().then((answer) => answer.at)")
+                assert [moment["horizon"] for moment in standing] == [3, 9]
             assert_same(page.evaluate(SEND, chunk.tolist()), local.send(chunk))
         assert relay.connections > 9
 

@@ -8,7 +8,8 @@ from playwright.sync_api import expect
 
 from foreact.runtime import EMBEDDED, load
 from tests.page.conftest import HOSTILE
-from tests.servers import serving
+from tests.relay import relaying
+from tests.servers import eventually, serving
 
 EXAMPLE = (resources.files("foreact.server") / "page/example.txt").read_text().split()
 FEATURES, LABELS = "anticipatr-online-features", "tos-online-labels"
@@ -89,6 +90,20 @@ def test_it_asks_for_the_key_and_carries_on_when_the_server_restarts(visit):
         pause(page)
         shows_what_is_predicted_in_process(page, load(path), 60)
     assert server.key not in page.url
+
+
+def test_nothing_that_it_plays_is_recorded(visit, tmp_path):
+    with (
+        serving(EMBEDDED["breakfast-tos"], options=["--record", tmp_path]) as server,
+        relaying(server) as relay,
+    ):
+        page = visit(relay.url)
+        plays_on(page)
+        relay.cut()
+        eventually(lambda: len(server.logs("stream_started")) > 1)
+        plays_on(page)
+        page.close()
+    assert not list((tmp_path / "streams").iterdir())
 
 
 def test_actions_are_clicked_or_typed_and_their_names_stay_text(visit, server):
