@@ -22,7 +22,7 @@ TASKS = Gauge("foreact_tasks", "Tasks on the event loop.")
 
 QUEUE_DEPTH = Gauge("foreact_queue_depth", "Jobs waiting or running.")
 QUEUE_SECONDS = Histogram(
-    "foreact_queue_seconds", "The longest wait in each batch.", ["lane"], buckets=_SECONDS
+    "foreact_queue_seconds", "The wait of each batch's first job.", ["lane"], buckets=_SECONDS
 )
 INFERENCE_SECONDS = Histogram(
     "foreact_inference_seconds", "Time to run a batch.", ["lane"], buckets=_SECONDS

@@ -15,7 +15,8 @@ from foreact.server.settings import Settings
 if TYPE_CHECKING:
     from foreact.server.stream import Connection
 
-MAX_LAG_SECONDS = 1.0
+MAX_LIVE_LAG = 1.0
+MAX_BULK_LAG = 2.0
 BODIES_AT_THE_LIMIT = 4
 
 
@@ -61,13 +62,16 @@ class Replica:
     def admit(self) -> None:
         """Refuse new work before it slows the streams that are already open."""
         self.check_ready()
-        if self.scheduler.live.lag > MAX_LAG_SECONDS:
+        if self.scheduler.live.lag > MAX_LIVE_LAG:
             raise busy("its open streams are already behind")
 
     def admit_request(self) -> None:
         self.admit()
         if self.requests >= self.limits.max_queue:
             raise busy(f"{self.requests} requests are waiting (--max-queue)")
+        # Heavy requests share the lane, so a full queue of them would all outlast their callers.
+        if self.scheduler.bulk.lag > MAX_BULK_LAG:
+            raise busy("its requests are already behind")
 
     def check_room(self, size: int) -> None:
         """Refuse `size` more bytes of request bodies if too many are held."""

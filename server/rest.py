@@ -56,7 +56,7 @@ async def anticipate(
         )
         observation = await asyncio.to_thread(observe) if len(body) > LARGE_BYTES else observe()
 
-        work = replica.scheduler.submit(served, served.engine.empty, observation, plan)
+        work = replica.scheduler.submit(served, served.engine.empty, observation, plan, live=False)
         wait = max(replica.scheduler.bulk.lag, replica.scheduler.stalled_for)
         if len(plan.parts) > 1 or wait > LONG_WAIT_SECONDS:
             await _unless_departed(work, receive)

@@ -31,6 +31,7 @@ class Ticket:
     weight: float
     """The share of one full graph call that a round of this job takes."""
     queued: float
+    """When it came, put back by the time that its own batches ran."""
     future: asyncio.Future[Job]
 
 
@@ -47,7 +48,7 @@ class Lane:
 
     @property
     def lag(self) -> float:
-        """How long the next job has waited."""
+        """How long the next job has waited, over all its turns."""
         return time.monotonic() - self.tickets[0].queued if self.tickets else 0
 
     def take(self) -> list[Ticket]:
@@ -86,7 +87,7 @@ class Scheduler:
         observation: Observation,
         plan: Plan | None,
         *,
-        replay: bool = False,
+        live: bool,
     ) -> asyncio.Future[Job]:
         """The finished job, or its error. Cancelling the future drops the work that is left."""
         engine, steps = served.engine, len(observation.steps)
@@ -96,7 +97,7 @@ class Scheduler:
         order = state, observation, plan
         future: asyncio.Future[Job] = asyncio.get_running_loop().create_future()
         now = time.monotonic()
-        lane = self.bulk if replay or steps > LIVE_STEPS else self.live
+        lane = self.live if live and steps <= LIVE_STEPS else self.bulk
         lane.tickets.append(Ticket(served, order, Job(engine, *order), weight, now, future))
         if not self._work.is_set():
             self._progressed = now
@@ -144,7 +145,7 @@ class Scheduler:
             if ticket.future.done():
                 continue
             if not job.done:
-                ticket.queued = now
+                ticket.queued += now - began
                 lane.tickets.append(ticket)
             elif job.error is None:
                 ticket.future.set_result(job)

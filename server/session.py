@@ -59,7 +59,7 @@ class Session:
             replay = replayed and pooler.step_of(pooler.frames) <= pooler.step_of(self._answer_from)
             plan = None if replay else self._plan
             job = await self._scheduler.submit(
-                self.served, self._state, observation, plan, replay=plan is None
+                self.served, self._state, observation, plan, live=plan is not None
             )
             self._state, prediction = job.state, job.prediction
         self._pooler, self._empty = pooler, False
@@ -77,7 +77,7 @@ class Session:
             observation = self._with_partial(pooler, observation, partial)
         elif self._empty:
             raise InputError("expected frames before a query, got no frames yet", code="no_frames")
-        job = await self._scheduler.submit(self.served, self._state, observation, plan)
+        job = await self._scheduler.submit(self.served, self._state, observation, plan, live=True)
         self._plan = plan
         if job.prediction is not None and pooler.frames >= self._answer_from:
             self._scorecard.note(job.prediction)

@@ -112,6 +112,21 @@ def test_new_streams_are_refused_while_open_ones_are_behind(server):
     assert not refused()
 
 
+def test_requests_that_are_behind_keep_out_more_requests_but_no_stream(server):
+    def busy():
+        return problem(post(server, features=frames(1), horizon=0))[0] == 503
+
+    with ThreadPoolExecutor(1) as pool:
+        with hung(server):
+            behind = pool.submit(post, server, features=frames(1))
+            queued(server, 1)
+            eventually(busy)
+            with stream(server):
+                pass
+        assert behind.result().status_code == 200
+    assert not busy()
+
+
 def test_sigterm_answers_what_was_accepted_and_refuses_the_rest(serving_faulty):
     with serving_faulty() as server, ThreadPoolExecutor(1) as pool:
         with stream(server) as idle, stream(server) as busy:

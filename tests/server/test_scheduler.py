@@ -1,4 +1,5 @@
 import asyncio
+import time
 from types import SimpleNamespace
 
 import pytest
@@ -22,10 +23,12 @@ def run(bundle):
         scheduler = Scheduler()
         running = asyncio.create_task(scheduler.run())
 
-        def submit(steps, **options):
+        def submit(steps, *, live=True, parts=1):
             observation = Observation(frames(steps), None, steps)
-            return scheduler.submit(served, served.engine.empty, observation, plan, **options)
+            asked = plan._replace(parts=plan.parts * parts)
+            return scheduler.submit(served, served.engine.empty, observation, asked, live=live)
 
+        submit.scheduler = scheduler
         await asyncio.wait_for(scenario(submit), 60)
         running.cancel()
 
@@ -34,7 +37,7 @@ def run(bundle):
 
 def test_a_live_step_overtakes_windows_and_replays(run):
     async def scenario(submit):
-        earlier = [job for _ in range(150) for job in (submit(40), submit(1, replay=True))]
+        earlier = [job for _ in range(150) for job in (submit(40), submit(1, live=False))]
         await submit(1)
         assert sum(job.done() for job in earlier) <= MAX_BATCH
         await asyncio.gather(*earlier)
@@ -48,5 +51,20 @@ def test_a_window_finishes_however_many_live_steps_keep_coming(run):
         assert (await submit(40)).prediction.observed == 40
         assert not backlog[-1].done()
         await asyncio.gather(*backlog)
+
+    run(scenario)
+
+
+def test_a_wait_counts_across_all_the_turns_of_a_heavy_question(run, monkeypatch):
+    async def scenario(submit):
+        heavy, lane = submit(1, parts=10_000), submit.scheduler.live
+        clock = SimpleNamespace(monotonic=lambda: time.monotonic() + 100)
+        clock.thread_time = time.thread_time
+        monkeypatch.setattr("foreact.server.scheduler.time", clock)
+        await submit(1)
+        while not lane.tickets:
+            await asyncio.sleep(0)
+        assert lane.lag >= 100
+        heavy.cancel()
 
     run(scenario)
