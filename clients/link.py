@@ -70,10 +70,20 @@ class Link:
         return await self._endpoint.persist(partial(self._attempt, message))
 
     async def enter(self, activity: int) -> None:
-        """Each activity has a connection of its own, and a name under which it is recorded."""
+        """A gap does not say that an activity was over, as a reset would, so it reconnects."""
         if activity != self.past.activity:
             await self.close()
             self.past = Past(activity)
+
+    async def reset(self) -> None:
+        """Keep the connection: a busy replica might not admit another."""
+        following = self.past.activity + 1
+        try:
+            await self.ask({"type": "reset", "stream": self._name_of(following)})
+        except InputError:
+            # The version now served cannot take the past, which is about to be forgotten anyway.
+            self._drop()
+        self.past = Past(following)
 
     async def extend(self, updates: Sequence[Update]) -> Reply:
         """Send all the steps of `updates`, or else none. The last reply is as of their end."""
@@ -141,7 +151,7 @@ class Link:
         start = {
             "type": "start",
             "model": self.model.name,
-            "stream": f"{self._name}-{past.activity}" if past.activity else self._name,
+            "stream": self._name_of(past.activity),
             "fps": 1 / self.model.step,
             "offset": past.stop - len(past.steps),
             "answer_from": past.stop,
@@ -157,6 +167,10 @@ class Link:
         if past.steps:
             log.info("resumed at step %d, on version %s", past.stop, self.model.version)
         return socket
+
+    def _name_of(self, activity: int) -> str:
+        """The name under which it is recorded."""
+        return f"{self._name}-{activity}" if activity else self._name
 
     def _successor(self, new: ModelInfo) -> ModelInfo:
         old = self._pooled_for

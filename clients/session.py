@@ -2,7 +2,8 @@
 
 import asyncio
 import threading
-from collections.abc import Sequence
+from collections.abc import AsyncIterator, Sequence
+from contextlib import asynccontextmanager
 from itertools import groupby
 
 import numpy as np
@@ -87,16 +88,20 @@ class Session(LiveStream):
 
     async def _query(self, fields: QuestionFields) -> LivePrediction:
         question, feed = parse(Question, fields), self._feed
-        reply = await self._tell({"type": "query", **question_fields(question)}, feed.now())
-        self._link.question = question
+        async with self._caught_up() as link:
+            partial = partial_fields(feed.model, feed.now(), link.past.stop)
+            reply = await link.ask({"type": "query", **question_fields(question), **partial})
+        link.question = question
         return self._hand_over(*self._answer(reply, feed))
 
     async def _truth(self, segments: Segments) -> None:
         checked = [segment.model_dump() for segment in self._feed.check_truth(segments)]
-        await self._tell({"type": "truth", "segments": checked})
+        async with self._caught_up() as link:
+            await link.ask({"type": "truth", "segments": checked})
 
     async def _reset(self) -> None:
-        await self._tell({"type": "reset"})
+        async with self._caught_up() as link:
+            await link.reset()
         self._feed = self._feed.restarted()
 
     async def _close(self) -> None:
@@ -112,15 +117,15 @@ class Session(LiveStream):
                 self._sender.cancel()
             await self._link.close()
 
-    async def _tell(self, message: dict[str, object], now: Observation | None = None) -> Reply:
+    @asynccontextmanager
+    async def _caught_up(self) -> AsyncIterator[Link]:
+        """The link, once it has all the frames taken so far."""
         self._check()
         activity = self._feed.activity
         async with self._turn:
             await self._catch_up()
             await self._link.enter(activity)
-            if now is not None:
-                message |= partial_fields(self._feed.model, now, self._link.past.stop)
-            return await self._link.ask(message)
+            yield self._link
 
     def _check(self) -> None:
         if self._closed:

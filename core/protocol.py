@@ -19,6 +19,7 @@ MAX_SEGMENTS = 5_000
 Features = SkipValidation[list[list[float]] | None]
 Labels = SkipValidation[list[str] | None]
 Segments = Annotated[list[Segment], Field(max_length=MAX_SEGMENTS, fail_fast=True)]
+StreamId = Annotated[str, Field(min_length=1, max_length=128)]
 
 
 class Close(IntEnum):
@@ -62,7 +63,7 @@ class Start(Asking):
     fps: Fps
     offset: Offset = 0
     answer_from: Offset = Field(default=0, description="Frames before this number are replay.")
-    stream: str | None = Field(default=None, min_length=1, max_length=128)
+    stream: StreamId | None = None
     record: bool = Field(default=True, description="False keeps it out of a server's recordings.")
     key: str | None = Field(default=None, repr=False)
 
@@ -102,6 +103,7 @@ class Truth(Message):
 
 class Reset(Message):
     type: Literal["reset"] = "reset"
+    stream: StreamId | None = Field(default=None, description="A new id for what follows.")
 
 
 class Models(BaseModel):

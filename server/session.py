@@ -28,12 +28,8 @@ class Session:
         self._scheduler = scheduler
         self._plan = served.plan(start.question)
         self._begin(Timing(fps=start.fps, offset=start.offset), start.answer_from)
-        self._piece: Piece | None = None
-        if recorder is not None and start.record:
-            first = self._answer_from
-            self._piece = recorder.open(
-                served.info, stream=start.stream, fps=start.fps, first=first
-            )
+        self._recorder = recorder if start.record else None
+        self._piece = self._record_as(start.stream)
 
     def _begin(self, timing: Timing, answer_from: int) -> None:
         self._pooler = self.served.info.pooler(timing)
@@ -41,6 +37,12 @@ class Session:
         self._empty = True
         self._answer_from = max(answer_from, timing.offset)
         self._scorecard = Scorecard(self.served.info.name)
+
+    def _record_as(self, stream: str | None) -> Piece | None:
+        if self._recorder is None:
+            return None
+        fps, first = self._pooler.fps, self._answer_from
+        return self._recorder.open(self.served.info, stream=stream, fps=fps, first=first)
 
     @property
     def frames(self) -> int:
@@ -93,10 +95,12 @@ class Session:
         if self._piece is not None:
             self._piece.truth(truth.segments)
 
-    def reset(self) -> None:
+    def reset(self, stream: str | None) -> None:
         self._begin(Timing(fps=self._pooler.fps), 0)
         if self._piece is not None:
             self._piece.reset()
+        if stream is not None:
+            self._piece = self._record_as(stream)
 
     def close(self) -> None:
         if self._piece is not None:

@@ -180,6 +180,5 @@ async def _apply(session: Session, kind: str, fields: dict[str, Any]) -> Predict
     if kind == "truth":
         session.truth(parse(Truth, fields))
     else:
-        parse(Reset, fields)
-        session.reset()
+        session.reset(parse(Reset, fields).stream)
     return None

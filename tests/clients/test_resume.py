@@ -3,7 +3,7 @@ import asyncio
 import numpy as np
 import pytest
 
-from foreact.clients import AsyncClient, Client, RefusedError, UnavailableError
+from foreact.clients import AsyncClient, Client, InputError, RefusedError, UnavailableError
 from foreact.core.models_folder import publish, rollback
 from foreact.core.readers import read_dataset
 from foreact.runtime import load
@@ -36,6 +36,15 @@ def test_a_resumed_stream_answers_like_an_unbroken_one(relay, model):
                 local.reset()
             assert_same(stream.send(chunk), local.send(chunk))
     assert relay.connections > 13
+
+
+def test_a_reset_keeps_the_streams_place_on_its_replica(relay, model):
+    with Client(relay.url) as client, client.stream(**ASKED, model=model.info.name) as stream:
+        connections = relay.connections
+        for frames in np.split(FRAMES, 4):
+            assert_same(stream.send(frames).timeline, model.anticipate(frames, **ASKED).timeline)
+            stream.reset()
+    assert relay.connections == connections
 
 
 def test_a_replay_is_no_longer_than_the_context_and_is_not_answered(relay, server, model):
@@ -156,10 +165,16 @@ def test_a_stream_follows_versions_and_says_when_they_change(tmp_path, paths, wi
         assert client.anticipate(labels=["wash"], fps=1, horizon=9).version == new.info.version
         found.append(stream.send(labels=labels[2:3]))
         relay.cut()
+        stranded = client.stream(fps=1, horizon=9)
+        stranded.send(labels=["wash"])
         found += [stream.send(labels=[label]) for label in labels[3:5]]
         rollback(tmp_path, "cook")
         eventually(lambda: server.metric("foreact_open_streams") == 0)
         found.append(stream.send(labels=labels[5:]))
+        with pytest.raises(InputError, match="reset it"):
+            stranded.send(labels=["cut"])
+        stranded.reset()
+        assert stranded.send(labels=["cut"]).version == old.info.version
 
     assert [it.new_version for it in found] == [False, False, True, False, True]
     for count, (prediction, model) in enumerate(
@@ -209,5 +224,5 @@ def test_a_recording_has_each_step_once_and_an_activity_for_each_reset(tmp_path,
     steps = np.concatenate(
         [it.features() for it in sorted(recordings, key=lambda it: -len(it.labels))]
     )
-    assert len(recordings) == 2
+    assert {it.name for it in recordings} == {"cam", "cam-1"}
     np.testing.assert_allclose(steps, FRAMES[:60].reshape(-1, 2, 8).mean(1), atol=1e-3)
