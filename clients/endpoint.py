@@ -39,7 +39,8 @@ class Endpoint:
     def at(cls, url: str, *, key: str | None, timeout: float) -> Self:
         try:
             parts = urlsplit(url)
-            plain = parts.hostname and parts.port != 0 and not (parts.query or parts.fragment)
+            host = (parts.hostname or "").encode("idna")
+            plain = host and parts.port != 0 and not (parts.query or parts.fragment)
         except ValueError:
             raise InputError(f"url: cannot read {quoted(url)}") from None
         if parts.username is not None:

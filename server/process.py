@@ -16,7 +16,7 @@ from typing import Any
 import uvicorn
 from uvicorn.protocols.websockets.websockets_sansio_impl import WebSocketsSansIOProtocol
 
-from foreact.core.errors import SetupError
+from foreact.core.errors import SetupError, quoted
 from foreact.core.protocol import MAX_MESSAGE_BYTES, Close
 from foreact.server import guard, logs, metrics
 from foreact.server.app import make_app
@@ -160,6 +160,10 @@ def _bind(settings: Settings) -> socket.socket:
         family, *_, address = min(choices, key=lambda choice: choice[0] != socket.AF_INET)
         guard.check_binding(settings, str(address[0]))
         return socket.create_server(address, family=family)
+    except UnicodeError:
+        raise SetupError(
+            f"--host: expected a name or an address, got {quoted(settings.host)}"
+        ) from None
     except OSError as error:
         raise SetupError(
             f"cannot listen on {settings.host}:{settings.port}: {error.strerror}; "

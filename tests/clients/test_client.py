@@ -173,7 +173,9 @@ def test_a_wrong_opening_names_its_cause(client):
         client.stream(fps=1, horizon=5, model=LABELS).query(horizon=5)
 
 
-@pytest.mark.parametrize("url", ["localhost:8000", "ftp://a", "http://", "http://[", "http://a:b"])
+@pytest.mark.parametrize(
+    "url", ["localhost:8000", "ftp://a", "http://", "http://[", "http://a:b", "http://127.0..1"]
+)
 def test_a_wrong_url_is_named(url):
     with pytest.raises(InputError, match="url"):
         Client(url)

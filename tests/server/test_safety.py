@@ -98,6 +98,7 @@ def test_an_allowed_site_may_call_from_its_pages(locked):
     ("arguments", "words"),
     [
         (["--host", "0.0.0.0", "--port", "0"], "set FOREACT_API_KEY"),
+        (["--host", "127.0..1", "--port", "0"], "expected a name or an address"),
         (["--port", "{taken}"], "choose another"),
         (["missing", "--port", "0"], "found neither"),
     ],
