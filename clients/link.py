@@ -25,6 +25,7 @@ from foreact.clients.wire import encode_message, partial_fields, question_fields
 from foreact.core.errors import InputError, parse
 from foreact.core.feed import Update, log
 from foreact.core.info import ModelInfo
+from foreact.core.models_folder import input_changes
 from foreact.core.protocol import Close
 from foreact.core.question import Question
 from foreact.core.steps import Floats, one_hot
@@ -174,7 +175,7 @@ class Link:
 
     def _successor(self, new: ModelInfo) -> ModelInfo:
         old = self._pooled_for
-        if not _takes_the_same_steps(old, new):
+        if input_changes(old, new):
             raise RefusedError(
                 f"version {new.version} of {new.name} takes other input than {old.version}, on "
                 "which this stream began; open a new stream",
@@ -193,15 +194,6 @@ class Link:
         socket, self._socket = self._socket, None
         if socket is not None:
             socket.transport.abort()
-
-
-def _takes_the_same_steps(old: ModelInfo, new: ModelInfo) -> bool:
-    if (old.input, old.step, old.backbone) != (new.input, new.step, new.backbone):
-        return False
-    if old.input == "features":
-        return old.feature_dim == new.feature_dim
-    shared = min(old.feature_dim, new.feature_dim)
-    return old.actions[:shared] == new.actions[:shared]
 
 
 def _accepted(reply: Reply) -> Reply:

@@ -112,6 +112,28 @@ def rollback(models: Path, name: str) -> Manifest:
     return manifest
 
 
+def input_changes(old: Signature, new: Signature) -> list[str]:
+    """Why steps made for `old` would not suit `new`. Class scores may gain or lose a tail."""
+    labels = old.input == new.input == "labels"
+    changes = [
+        f"{field} from {getattr(old, field)} to {getattr(new, field)}"
+        for field in (("step",) if labels else ("input", "feature_dim", "step"))
+        if getattr(old, field) != getattr(new, field)
+    ]
+    shared = min(old.feature_dim, new.feature_dim)
+    if labels and old.actions[:shared] != new.actions[:shared]:
+        changes.append("the order of the actions that its class scores stand for")
+    if not labels and old.columns and new.columns and old.columns != new.columns:
+        changes.append("the names or the order of its feature columns")
+    # A backbone's name only says where it is kept.
+    before, after = (
+        model.backbone and (model.backbone.fingerprint, model.backbone.fps) for model in (old, new)
+    )
+    if before != after:
+        changes.append("the backbone that makes its features")
+    return changes
+
+
 def _newest_readable(folder: Path, history: tuple[str, ...]) -> Manifest | None:
     """A broken current version must not stop the publish that replaces it."""
     for version in reversed(history):
@@ -122,21 +144,9 @@ def _newest_readable(folder: Path, history: tuple[str, ...]) -> Manifest | None:
 
 def _check_compatible(name: str, old: Signature, new: Signature, new_labels: bool) -> None:
     """Clients pool, order and keep their frames by these, and cannot know of a change."""
-    width, labels = old.feature_dim, old.input == new.input == "labels"
-    if labels and new_labels:
-        new = new.model_copy(update={"feature_dim": min(new.feature_dim, width)})
-    changes = [
-        f"{field} from {getattr(old, field)} to {getattr(new, field)}"
-        for field in ("input", "feature_dim", "step")
-        if getattr(old, field) != getattr(new, field)
-    ]
-    if labels and old.actions[:width] != new.actions[:width]:
-        changes.append("the order of the actions that its class scores stand for")
-    before, after = (
-        model.backbone and (model.backbone.fingerprint, model.backbone.fps) for model in (old, new)
-    )
-    if before != after:
-        changes.append("the backbone that makes its features")
+    changes, added = input_changes(old, new), new.feature_dim - old.feature_dim
+    if old.input == new.input == "labels" and (added < 0 or (added and not new_labels)):
+        changes.append(f"feature_dim from {old.feature_dim} to {new.feature_dim}")
     if new.context > old.context:
         changes.append(f"context from {old.context:g} s to a longer {new.context:g} s")
     if changes:

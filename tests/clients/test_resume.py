@@ -10,6 +10,7 @@ from foreact.runtime import load
 from tests import tiny
 from tests.compare import assert_same
 from tests.relay import relaying
+from tests.server.talk import variant
 from tests.servers import eventually, serving
 
 ASKED = {"fps": 2.5, "horizon": 20}
@@ -194,6 +195,24 @@ def test_a_stream_does_not_resume_on_a_model_that_takes_other_input(tmp_path, re
             stream.send(FRAMES)
         with pytest.raises(RefusedError, match="other input"):
             eventually(lambda: stream.push(FRAMES[:3]))
+
+
+def test_a_stream_resumes_on_a_version_whose_backbone_has_only_moved(tmp_path, paths):
+    def published(number):
+        backbone = {"name": f"folder-{number}", "fps": 1, "fingerprint": "the same"}
+        bundle = variant(paths["features"], tmp_path, number, backbone=backbone)
+        return publish(bundle, tmp_path / "models", "cook").version
+
+    published(0)
+    with (
+        serving(tmp_path / "models") as server,
+        relaying(server) as relay,
+        Client(relay.url) as client,
+    ):
+        stream, version = client.stream(**ASKED), published(1)
+        eventually(lambda: client.info().version == version)
+        relay.cut()
+        assert stream.send(FRAMES).version == version
 
 
 def test_a_client_that_came_before_the_first_model_finds_it(tmp_path, paths):

@@ -70,6 +70,16 @@ def test_a_bundle_that_would_break_clients_is_refused(bundle, models, tmp_path, 
     assert serving_now(models) == before
 
 
+def test_features_in_another_order_are_refused(bundle, tmp_path):
+    first, second = (
+        variant(bundle(input="features"), tmp_path, number, columns=tuple(columns))
+        for number, columns in enumerate(("abcdefgh", "bacdefgh"))
+    )
+    publish(first, tmp_path / "models", "line")
+    with pytest.raises(BundleError, match="order of its feature columns"):
+        publish(second, tmp_path / "models", "line")
+
+
 def test_retraining_may_append_labels_but_never_overwrites_a_newer_choice(bundle, models, tmp_path):
     wider = variant(bundle(), tmp_path, **WIDER, context=30)
     with pytest.raises(BundleError, match="now at"):
