@@ -28,7 +28,7 @@ from foreact.core.info import ModelInfo
 from foreact.core.models_folder import input_changes
 from foreact.core.protocol import Close
 from foreact.core.question import Question
-from foreact.core.steps import Floats, one_hot
+from foreact.core.steps import Floats, Observation, one_hot
 
 NUMBERS_A_MESSAGE = 1 << 16
 LARGEST_REPLY = 1 << 28
@@ -75,6 +75,19 @@ class Link:
         if activity != self.past.activity:
             await self.close()
             self.past = Past(activity)
+
+    async def query(self, question: Question, now: Observation) -> Reply:
+        """A resume meanwhile starts with `question`: a new version may refuse the one before."""
+        before, socket = self.question, self._socket
+        trailing = partial_fields(self._pooled_for, now, self.past.stop)
+        self.question = question
+        try:
+            return await self.ask({"type": "query", **question_fields(question), **trailing})
+        except BaseException:
+            self.question = before
+            if self._socket is not socket:
+                self._drop()
+            raise
 
     async def reset(self) -> None:
         """Keep the connection: a busy replica might not admit another."""

@@ -11,7 +11,7 @@ from numpy.typing import ArrayLike
 
 from foreact.clients.endpoint import UnavailableError
 from foreact.clients.link import Link, Reply
-from foreact.clients.wire import decode_prediction, partial_fields, question_fields
+from foreact.clients.wire import decode_prediction
 from foreact.core.errors import ForeactError, parse
 from foreact.core.feed import Feed, Update, log
 from foreact.core.frames import Segments
@@ -89,9 +89,7 @@ class Session(LiveStream):
     async def _query(self, fields: QuestionFields) -> LivePrediction:
         question, feed = parse(Question, fields), self._feed
         async with self._caught_up() as link:
-            partial = partial_fields(feed.model, feed.now(), link.past.stop)
-            reply = await link.ask({"type": "query", **question_fields(question), **partial})
-        link.question = question
+            reply = await link.query(question, feed.now())
         return self._hand_over(*self._answer(reply, feed))
 
     async def _truth(self, segments: Segments) -> None:

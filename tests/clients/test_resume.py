@@ -215,6 +215,20 @@ def test_a_stream_resumes_on_a_version_whose_backbone_has_only_moved(tmp_path, p
         assert stream.send(FRAMES).version == version
 
 
+def test_a_question_that_a_new_version_refuses_can_be_replaced(tmp_path, relay, paths, model):
+    nearer = variant(paths["features"], tmp_path, max_horizon=10)
+    with serving(nearer) as other, Client(relay.url) as client:
+        stream = client.stream(**ASKED, model=model.info.name)
+        stream.send(FRAMES[:10])
+        relay.server = other
+        relay.cut()
+        with pytest.raises(InputError, match="max_horizon"):
+            stream.send(FRAMES[10:20])
+        stream.query(horizon=9)
+        expected = model.anticipate(FRAMES[:20], fps=2.5, horizon=9)
+        assert_same(stream.send(FRAMES[10:20]).timeline, expected.timeline)
+
+
 def test_a_client_that_came_before_the_first_model_finds_it(tmp_path, paths):
     asked = {"labels": ["cut"], "fps": 1, "horizon": 5}
     with serving(tmp_path) as server, Client(server.url) as client:
