@@ -57,5 +57,7 @@ class Dataset:
     feature_dim: int | None
     """None where the labels are the observation."""
     backbone: Backbone | None = None
+    columns: tuple[str, ...] = ()
+    """The features' names, if their files have a header."""
     notes: tuple[str, ...] = ()
     """What the reader decided or mended, for the user to see."""

@@ -36,6 +36,7 @@ class Signature(BaseModel):
     context: float = Field(gt=0)
     max_horizon: float = Field(gt=0)
     backbone: Backbone | None = None
+    columns: tuple[str, ...] = Field(default=(), description="The features' names, if known.")
 
     @cached_property
     def context_steps(self) -> int:

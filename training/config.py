@@ -128,4 +128,5 @@ def make_signature(dataset: Dataset, config: TrainConfig) -> Signature:
         context=round(context * config.step, 9),
         max_horizon=round(max_horizon, 9),
         backbone=dataset.backbone,
+        columns=dataset.columns,
     )

@@ -73,7 +73,7 @@ def read_annotations(path: Path, problems: Problems) -> dict[str, list[Annotatio
     rows, separator = table.read_table(path, REQUIRED, OPTIONAL, problems)
     marks = _decimal_marks((row[time] for _, row in rows for time in TIMES), separator)
     recordings: dict[str, list[Annotation]] = {}
-    spellings: dict[str, str] = {}
+    spellings: dict[tuple[str, str], str] = {}
     for where, row in rows:
         faults = [f"{column} is empty" for column in REQUIRED if not row[column]]
         times = []
@@ -84,16 +84,18 @@ def read_annotations(path: Path, problems: Problems) -> dict[str, list[Annotatio
                 faults.append(f"{column}: expected {error}, got {quoted(row[column])}")
         if len(times) == 2 and times[1] <= times[0]:
             faults.append(f"expected an end after the start {row['start']}, got {row['end']}")
-        action = row["action"]
+        name, action, subject = recording_name(row["video"]), row["action"], row.get("subject", "")
         if action == END:
             faults.append(f"{END} is learned from where a recording stops; remove this row")
-        if (usual := spellings.setdefault(action.casefold(), action)) != action:
-            faults.append(f"expected {quoted(usual)} as spelled above, got {quoted(action)}")
+        # A slip of case would split a recording or a class, or put one person on both sides.
+        for column, text in (("video", name), ("action", action), ("subject", subject)):
+            if (usual := spellings.setdefault((column, text.casefold()), text)) != text:
+                faults.append(f"expected {quoted(usual)} as spelled above, got {quoted(text)}")
         if faults:
             problems.add(where, "; ".join(faults))
         else:
-            annotation = Annotation(times[0], times[1], action, where, row.get("subject", ""))
-            recordings.setdefault(recording_name(row["video"]), []).append(annotation)
+            annotation = Annotation(times[0], times[1], action, where, subject)
+            recordings.setdefault(name, []).append(annotation)
     return {name: in_order(recordings[name]) for name in sorted(recordings)}
 
 

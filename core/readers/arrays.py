@@ -8,13 +8,12 @@ import numpy as np
 
 from foreact.core.errors import DataError, quoted
 from foreact.core.frames import MAX_MAGNITUDE
+from foreact.core.readers.headings import drop_clocks, find_headings
 from foreact.core.readers.problems import at, read_lines
 from foreact.core.steps import Rows
 
 SUFFIXES = (".npy", ".csv", ".txt", ".tsv")
 CHUNK = 1 << 20
-INDEX_COLUMN = re.compile(r"|index|frame|seconds|time(stamp)?([\W_].*)?", re.IGNORECASE)
-"""A first column of such a name counts the rows, and is no feature."""
 # Empty rows and comments, but not a spreadsheet's #N/A or #DIV/0!, which stands for a number.
 _SKIPPED = re.compile(r"[,;\s]*|#(?!N/A|[A-Z/0]+[!?]).*")
 
@@ -23,7 +22,7 @@ class Array(NamedTuple):
     rows: Rows
     """Finite numbers, in two dimensions as stored; memory-mapped if the file is .npy."""
     columns: tuple[str, ...] = ()
-    """Their names, if the file has a header."""
+    """Their names, in lower case, if the file has a header that tells them apart."""
 
 
 def read_array(path: Path) -> Array:
@@ -48,7 +47,8 @@ def _read_npy(path: Path) -> Rows:
 
 
 def _read_rows(path: Path) -> Array:
-    lines = [each for each in read_lines(path) if not _SKIPPED.fullmatch(each[1])]
+    everything = read_lines(path)
+    lines = [each for each in everything if not _SKIPPED.fullmatch(each[1])]
     if not lines:
         raise DataError(f"{path}: expected rows of numbers, got an empty file")
     texts = [text.replace('"', "") for _, text in lines]
@@ -56,15 +56,18 @@ def _read_rows(path: Path) -> Array:
     if separator == "," and re.search(r"\d,\d+ +[-\d]", texts[-1]):
         separator = None
     top = _header_rows(texts, separator)
-    columns = [cell.strip().casefold() for cell in texts[top - 1].split(separator)] if top else []
+    above = [text.replace('"', "") for line, text in everything if line < lines[top][0]]
     lines, texts = lines[top:], texts[top:]
-    if columns and INDEX_COLUMN.fullmatch(columns[0]):
-        columns, texts = columns[1:], [text.split(separator, 1)[-1] for text in texts]
+    columns = find_headings(above, texts, separator)
+    columns, texts = drop_clocks(path, [line for line, _ in lines], columns, texts, separator)
     if separator and all(text.endswith(separator) for text in texts):
         texts = [text.rstrip(separator) for text in texts]
     # Beside decimal points a comma could only mark thousands, and is refused.
     if separator != "," and not any("." in text for text in texts):
         texts = [text.replace(",", ".") for text in texts]
+    if not all(texts):
+        line = lines[texts.index("")][0]
+        raise DataError(f"{at(path, line)}: expected features beside the time, got none")
     try:
         rows = np.loadtxt(texts, np.float64, comments=None, delimiter=separator, ndmin=2)
     except ValueError as error:
@@ -79,8 +82,9 @@ def _read_rows(path: Path) -> Array:
         raise DataError(
             f"{at(path, lines[bad[0]][0])}: expected finite numbers, got {_spelled(rows[bad])}"
         )
-    named = tuple(filter(None, columns))
-    return Array(rows.astype(np.float32), named if len(named) == rows.shape[1] else ())
+    named = tuple(name for name in columns if name and not name.isdecimal())
+    distinct = len(named) == len(set(named)) == rows.shape[1]
+    return Array(rows.astype(np.float32), named if distinct else ())
 
 
 def _header_rows(texts: list[str], separator: str | None) -> int:

@@ -14,7 +14,7 @@ from numpy.typing import NDArray
 from foreact.core.dataset import Dataset, Recording
 from foreact.core.errors import quoted
 from foreact.core.readers.epic import class_names
-from foreact.core.readers.features import feature_dim, pair
+from foreact.core.readers.features import column_names, feature_dim, pair
 from foreact.core.readers.labels import BACKGROUND, paint
 from foreact.core.readers.options import Options
 from foreact.core.readers.problems import Problems, at, read_lines
@@ -80,6 +80,7 @@ def read(path: Path, options: Options) -> Dataset:
         train=tuple(map(recording, train)),
         test=tuple(map(recording, test)),
         feature_dim=verbs + nouns if multi_hot else feature_dim(features),
+        columns=column_names(features),
         notes=tuple(notes),
     )
 

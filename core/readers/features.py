@@ -13,6 +13,7 @@ import numpy as np
 
 from foreact.core.errors import DataError, quoted
 from foreact.core.readers.arrays import SUFFIXES, read_array
+from foreact.core.readers.columns import column_order
 from foreact.core.readers.labels import tidy
 from foreact.core.readers.problems import Problems
 from foreact.core.steps import Rows
@@ -29,13 +30,14 @@ class Features:
     shape: tuple[int, int]
     open: Callable[[], Rows]
     transposed: bool = False
+    columns: tuple[str, ...] = ()
 
     def __call__(self) -> Rows:
         rows = np.asarray(self.open())
         return (rows.T if self.transposed else rows)[: self.shape[0]]
 
     def turned(self) -> "Features":
-        return replace(self, shape=self.shape[::-1], transposed=not self.transposed)
+        return replace(self, shape=self.shape[::-1], transposed=not self.transposed, columns=())
 
     def trimmed(self, frames: int) -> "Features":
         return replace(self, shape=(frames, self.shape[1]))
@@ -99,13 +101,12 @@ def open_features(
         with problems.gather():
             rows, columns = read_array(path := files[name])
             usual = usual or columns
-            if columns != usual and sorted(columns) == sorted(usual):
-                raise DataError(
-                    f"{path}: expected the columns in the order of the other files, "
-                    f"{quoted(usual)}, got {quoted(columns)}"
-                )
+            # Another count of columns is for `orient` to judge: they may be frames.
+            if len(columns) == len(usual) and (order := column_order(path, columns, usual)):
+                rows, columns = rows[:, order], usual
             mapped = isinstance(rows, np.memmap)
-            opened[name] = _in_place(path, rows.shape) if mapped else scratch.keep(path, [rows])
+            kept = _in_place(path, rows.shape) if mapped else scratch.keep(path, [rows])
+            opened[name] = replace(kept, columns=columns)
     return opened
 
 
@@ -158,6 +159,10 @@ def trim_notes(differences: Iterable[int]) -> list[str]:
 
 def feature_dim(features: Mapping[str, Features]) -> int | None:
     return next((each.shape[1] for each in features.values()), None)
+
+
+def column_names(features: Mapping[str, Features]) -> tuple[str, ...]:
+    return next((each.columns for each in features.values() if each.columns), ())
 
 
 def orient(

@@ -9,7 +9,7 @@ from numpy.typing import NDArray
 from foreact.core.dataset import Dataset, Recording
 from foreact.core.errors import DataError, quoted
 from foreact.core.info import END
-from foreact.core.readers.features import feature_dim, find_files, pair
+from foreact.core.readers.features import column_names, feature_dim, find_files, pair
 from foreact.core.readers.labels import read_labels, runs, tidy
 from foreact.core.readers.options import Options
 from foreact.core.readers.problems import Problems, at, read_lines
@@ -72,6 +72,7 @@ def read(path: Path, options: Options) -> Dataset:
         train=tuple(map(recording, train)),
         test=tuple(map(recording, test)),
         feature_dim=feature_dim(features),
+        columns=column_names(features),
         notes=tuple(notes),
     )
     return dataset if splits else split_by_hash(path, dataset, options.split)

@@ -8,6 +8,7 @@ from foreact.core.dataset import UNLABELLED
 from foreact.core.errors import DataError
 from foreact.core.info import Signature
 from foreact.core.readers.arrays import read_array
+from foreact.core.readers.columns import column_order, model_columns
 from foreact.core.readers.features import Layout
 from foreact.core.readers.labels import read_labels, tidy
 from foreact.core.readers.problems import read_lines
@@ -29,7 +30,10 @@ def read_frames(path: Path, signature: Signature, *, layout: Layout | None = Non
             raise DataError(f"{path}: expected an action for every frame, got '?' for {frame}")
         return labels
 
-    rows = np.asarray(read_array(path).rows)
+    stored, columns = read_array(path)
+    rows = np.asarray(stored)
+    if layout != "DT" and columns and (wanted := model_columns(signature, columns)):
+        return rows[:, column_order(path, columns, wanted) or slice(None)]
     if layout is None and rows.shape == (width, width) and width > 1:
         raise DataError(
             f"{path}: its shape {list(rows.shape)} could be [T, D] or [D, T]; pass --layout TD "

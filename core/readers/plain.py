@@ -51,6 +51,7 @@ def assemble(
     if options.features is None:
         fps = options.fps or LABEL_FPS
         lengths = _labelled_frames(annotations, fps)
+        _check_origin(annotations, problems)
         if sum(lengths.values()) > MAX_FRAMES:
             problems.add(
                 table,
@@ -98,6 +99,7 @@ def assemble(
         train=tuple(recordings),
         test=(),
         feature_dim=arrays.feature_dim(features),
+        columns=arrays.column_names(features),
         notes=tuple(notes),
     )
 
@@ -112,6 +114,17 @@ def _subject(name: str, rows: list[Annotation], problems: Problems) -> str:
             f"and {quoted(other.subject)}",
         )
     return given[0].subject if given else name
+
+
+def _check_origin(annotations: Annotations, problems: Problems) -> None:
+    """With no features to compare with, times of day would read as hours of background."""
+    late = [rows[0] for rows in annotations.values() if rows[0].start > max(3600, rows[-1].end / 2)]
+    if late and len(late) == len(annotations):
+        problems.add(
+            late[0].where,
+            f"every recording's first label comes after hours, here at {late[0].start:g} s; count "
+            f"times from each recording's start, or label the time before as {BACKGROUND}",
+        )
 
 
 def _labelled_frames(annotations: Annotations, fps: float) -> dict[str, int]:

@@ -31,6 +31,11 @@ def read(folder, content, model=FEATURES, **options):
         TEXT.replace("\n", ",\n"),
         ",0,1,2\n0,0.5,-1.25,3\n1,1234.5,0.125,2\n",
         "Time (s),x,y,z\n12:00:00,0.5,-1.25,3\n12:00:01,1234.5,0.125,2\n",
+        "\tx\ty\tz\n0\t0.5\t-1.25\t3\n1\t1234.5\t0.125\t2\n",
+        "frame,x,Timestamp (ms),y,z\n0,0.5,10,-1.25,3\n1,1234.5,20,0.125,2\n",
+        "time,x,y,z\ns,g,m,deg\n0,0.5,-1.25,3\n1,1234.5,0.125,2\n",
+        "# time x y z\n0 0.5 -1.25 3\n1 1234.5 0.125 2\n",
+        "time_in_air,y,z\n" + TEXT,
     ],
 )
 def test_features_read_alike_however_they_were_saved(tmp_path, content):
@@ -42,6 +47,9 @@ def test_features_read_alike_however_they_were_saved(tmp_path, content):
     [
         ("x,y,z\n1,2,3\n#DIV/0!,2,3\n1,2,3\n", "line 3: expected 3 numbers, got '#DIV/0!'"),
         ("1,2,3\n\n1,,3\n", "line 3: expected 3 numbers, got ''"),
+        ("time,x,y,z\n1,1,2,3\n0,1,2,3\n", "line 3: .* in the order of 'time', got 0 after 1"),
+        ("time,x,y,z\n" + "".join(f"{t},1,2,3\n" for t in (*range(20), 60)), "got 60 after 19"),
+        ("time\n0\n1\n", "line 2: expected features beside the time"),
         ("1,2,3\n1,2\n", "line 2: expected 3 numbers, got 2"),
         ("1.5\t1,234\t3\n", "line 1: expected 3 numbers, got '1,234'"),
         ("1,2,3\n1,1e39,3\n", "line 2: expected finite numbers, got 1e\\+39"),
@@ -56,6 +64,21 @@ def test_features_read_alike_however_they_were_saved(tmp_path, content):
 def test_bad_features_are_refused_with_their_place(tmp_path, content, cause):
     with pytest.raises(DataError, match=cause):
         read(tmp_path, content)
+
+
+def test_named_columns_are_matched_to_the_model_s_by_name(tmp_path):
+    named = FEATURES.model_copy(update={"columns": ("x", "y", "z")})
+    for header in ("Z,x,y", "# z,x,y", "Bench 2,,\nz,x,y\ng,g,g"):
+        assert read(tmp_path, f"{header}\n3,0.5,-1.25\n2,1234.5,0.125\n", named).tolist() == ROWS
+    assert read(tmp_path, TEXT, named).tolist() == ROWS
+    with pytest.raises(DataError, match=r"lacks \['z'\]; it also has \['w'\]"):
+        read(tmp_path, "x,y,w\n" + TEXT, named)
+
+
+def test_class_scores_that_are_headed_by_actions_are_matched_by_name(tmp_path):
+    model = LABELS.model_copy(update={"actions": ("take cup", "NA", "pour", "<end>")})
+    assert read(tmp_path, "pour,take cup,NA\n0.5,0.25,0\n", model).tolist() == [[0.25, 0, 0.5]]
+    assert read(tmp_path, "p0,p1,p2\n0.5,0.25,0\n", model).tolist() == [[0.5, 0.25, 0]]
 
 
 def test_a_cut_off_array_is_refused(tmp_path):

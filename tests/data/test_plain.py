@@ -103,6 +103,9 @@ def test_all_problems_are_listed_at_once_with_file_and_line(tmp_path):
         (HEADER + 'a,0,1,"x\na,1,2,y\n', "line 2: a quote is never closed"),
         (HEADER + "a,1767225600,1767225601,x\n", "a time since the start of the recording"),
         (HEADER + "a,0,9000000,x\n", "expected at most 500,000,000 frames"),
+        (HEADER + "a,09:15:00,09:15:30,x\n", "count times from each recording's start"),
+        (HEADER + "Take1,0,1,x\ntake1.mp4,1,2,y\n", "line 3: expected 'Take1' as spelled above"),
+        ("video,start,end,action,subject\na,0,1,x,Al\nb,0,1,x,al\n", "'Al' as spelled above"),
         (HEADER + "a,0:75,1:80,x\n", "h:mm:ss.f"),
         (HEADER + "a,0,1,<end>\n", "remove this row"),
         ("video,start,end,end,action\na,0,1,2,x\n", "one column 'end'"),
@@ -150,12 +153,14 @@ def test_features_may_lie_in_subfolders(tmp_path):
     assert set(by_name(dataset)) == {"a", "day2/b.1"}
 
 
-def test_files_that_order_their_columns_differently_are_refused(tmp_path):
-    write(
-        tmp_path, {"features/a.csv": "x,y\n" + "1,2\n" * 9, "features/b.csv": "y,x\n" + "2,1\n" * 9}
-    )
-    message = refusal(table(tmp_path, HEADER + "a,0,9,x\nb,0,9,x\n"), fps=1)
-    assert "b.csv: expected the columns in the order of the other files" in message
+def test_files_may_order_their_named_columns_differently_but_not_have_others(tmp_path):
+    files = {"features/a.csv": "x,y\n" + "1,2\n" * 9, "features/b.csv": "y,x\n" + "2,1\n" * 9}
+    folder = table(write(tmp_path, files), HEADER + "a,0,9,x\nb,0,9,x\n")
+    dataset = read_dataset(folder, fps=1)
+    assert dataset.columns == ("x", "y")
+    assert by_name(dataset)["b"].frames().tolist() == [[1, 2]] * 9
+    write(folder, {"features/b.csv": "x,z\n" + "1,3\n" * 9})
+    assert "b.csv: expected the columns ('x', 'y')" in refusal(folder, fps=1)
 
 
 def rows_for(count, subjects=None):
