@@ -1,7 +1,7 @@
 """The options of every command that reads a dataset, and the one way they become a `Dataset`."""
 
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated, Literal
+from typing import TYPE_CHECKING, Annotated, Any, Literal
 
 import typer
 
@@ -10,6 +10,7 @@ from foreact.cli.terminal import progress_bar, say
 if TYPE_CHECKING:
     from foreact.core.dataset import Dataset
     from foreact.core.info import Backbone
+    from foreact.core.manifest import Manifest
 
 Data = Annotated[
     Path, typer.Argument(metavar="DATA", help="A folder with annotations.csv, or a benchmark's.")
@@ -51,18 +52,49 @@ BackboneName = Annotated[
 ]
 
 
-def load_dataset(
-    path: Path,
+def load_dataset(path: Path, **options: Any) -> "Dataset":
+    """Read a dataset and print its notes. The options are those of `_read`."""
+    return load_datasets([path], None, **options)[0]
+
+
+def load_datasets(
+    paths: list[Path],
+    model: "Manifest | None",
     *,
     fps: float | None = None,
-    split: str | None = None,
     features: str | None = None,
+    backbone: str | None = None,
+    **options: Any,
+) -> "list[Dataset]":
+    """Read datasets in the form that `model` takes, if there is one. `features` is the first's."""
+    from foreact.core.readers.for_model import read_for
+
+    network: Backbone | str | None = backbone
+    if model:
+        # `backbone` then says where this machine has it; its fingerprint must still match.
+        own = model.backbone
+        network = own and own.model_copy(update={"name": backbone or own.name})
+
+    def read(path: Path, rate: float | None) -> "Dataset":
+        folder = features if path == paths[0] else None
+        return _read(path, fps=rate, features=folder, backbone=network, **options)
+
+    datasets = read_for(model, paths, fps, read) if model else [read(path, fps) for path in paths]
+    for note in (note for dataset in datasets for note in dataset.notes):
+        say(f"note: {note}")
+    return datasets
+
+
+def _read(
+    path: Path,
+    *,
+    fps: float | None,
+    features: str | None,
+    backbone: "Backbone | str | None",
     labels_only: bool = False,
-    layout: Literal["TD", "DT"] | None = None,
-    label_fps: float | None = None,
-    backbone: "Backbone | str | None" = None,
+    **options: Any,
 ) -> "Dataset":
-    """Read a dataset and print its notes. Its `videos/` are extracted first, by `backbone`."""
+    """`read_dataset`, once `backbone` has extracted the dataset's `videos/`."""
     from foreact.core.readers import read_dataset
     from foreact.video.dataset import plan
     from foreact.video.extraction import extract, pending
@@ -72,15 +104,4 @@ def load_dataset(
             with progress_bar() as progress:
                 extract(work.videos, work.out, backbone=backbone, fps=fps, progress=progress)
         features = str(work.out)
-    dataset = read_dataset(
-        path,
-        fps=fps,
-        split=split,
-        features=features,
-        labels_only=labels_only,
-        layout=layout,
-        label_fps=label_fps,
-    )
-    for note in dataset.notes:
-        say(f"note: {note}")
-    return dataset
+    return read_dataset(path, fps=fps, features=features, labels_only=labels_only, **options)

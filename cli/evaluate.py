@@ -56,6 +56,7 @@ def evaluate(
     labels_only: data_options.LabelsOnly = False,
     layout: data_options.Layout = None,
     label_fps: data_options.LabelFps = None,
+    backbone: data_options.BackboneName = None,
     horizons: Horizons = None,
     threshold: Threshold = None,
     recognised: Recognised = None,
@@ -89,10 +90,10 @@ def evaluate(
     files = {"recognised": recognised, "results": results}
     task = parse(Task, {"protocol": protocol.value, **settings, **files})
     model = load(bundle, backend=backend, device=device)
-    dataset = data_options.load_dataset(
-        data, fps=fps, split=split, features=features, layout=layout, label_fps=label_fps,
+    (dataset,) = data_options.load_datasets(
+        [data], model.manifest, fps=fps, split=split, features=features, layout=layout,
         labels_only=labels_only or (model.info.input == "labels" and features is None),
-        backbone=model.info.backbone,
+        label_fps=label_fps, backbone=backbone,
     )  # fmt: skip
     trial = Trial(model, dataset.test, dataset.actions, train=dataset.train, allow_seen=allow_seen)
     with progress_bar() as progress:
@@ -135,6 +136,7 @@ def benchmark(
     labels_only: data_options.LabelsOnly = False,
     layout: data_options.Layout = None,
     label_fps: data_options.LabelFps = None,
+    backbone: data_options.BackboneName = None,
     horizons: Horizons = None,
     threshold: Threshold = None,
     recognised: Recognised = None,
@@ -163,7 +165,7 @@ def benchmark(
     def read(split: str) -> "Dataset":
         return data_options.load_dataset(
             data, fps=fps, split=split, features=features and features.replace("{split}", split),
-            labels_only=labels_only, layout=layout, label_fps=label_fps,
+            labels_only=labels_only, layout=layout, label_fps=label_fps, backbone=backbone,
         )  # fmt: skip
 
     settings = make_config(
@@ -178,7 +180,7 @@ def benchmark(
     source = {
         "data": str(data.resolve()), "features": features, "labels_only": labels_only, "fps": fps,
         "label_fps": label_fps, "layout": layout,
-    }  # fmt: skip
+    } | ({"backbone": backbone} if backbone else {})  # fmt: skip
     out = out or default_folder(source, settings)
     with progress_bar() as progress:
         results = benchmark(

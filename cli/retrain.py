@@ -37,6 +37,7 @@ def retrain(
     labels_only: data_options.LabelsOnly = False,
     layout: data_options.Layout = None,
     label_fps: data_options.LabelFps = None,
+    backbone: data_options.BackboneName = None,
     model: options.Model = None,
     preset: options.Preset = None,
     step: options.Step = None,
@@ -56,19 +57,11 @@ def retrain(
     from foreact.training.retrain import Request, retrain
 
     def read(current: "Manifest | None") -> "list[Dataset]":
-        return [
-            data_options.load_dataset(
-                path,
-                fps=fps,
-                split="all",
-                features=None if position else features,
-                labels_only=current.input == "labels" if current else labels_only,
-                layout=layout,
-                label_fps=label_fps,
-                backbone=current.backbone if current else None,
-            )
-            for position, path in enumerate(data)
-        ]
+        return data_options.load_datasets(
+            data, current, fps=fps, split="all", features=features, layout=layout,
+            labels_only=current.input == "labels" if current else labels_only,
+            label_fps=label_fps, backbone=backbone,
+        )  # fmt: skip
 
     settings = {
         "model": model, "preset": preset, "step": step, "context": context, "noise": noise,

@@ -36,6 +36,11 @@ def test_every_protocol_prints_repeat_beside_the_model(foreact, trained, data, p
     assert "repeat" in ran.out
 
 
+def test_the_data_that_a_model_was_trained_on_needs_no_rate(foreact, trained, data):
+    command = "evaluate", trained, data, "--split", 1, "--protocol", "online", "--json"
+    assert foreact(*command).json == foreact(*command, "--fps", 2).json
+
+
 def test_a_label_model_observes_labels_though_there_are_features(foreact, bundle, tmp_path):
     data = synthetic.write_mstcn(synthetic.scripted(2, features=True), tmp_path)
     for kind, observation in (("labels", "true labels"), ("features", "features")):

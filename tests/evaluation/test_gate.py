@@ -77,6 +77,11 @@ def test_datasets_that_number_their_actions_differently_are_joined_by_name(first
         Plan.make([batch("old"), replace(batch("new"), feature_dim=8)], *first)
 
 
+def test_a_server_that_has_recorded_nothing_yet_is_no_obstacle():
+    plan = Plan.make([batch("none", 0), replace(batch("old"), feature_dim=8)], None, Journal())
+    assert plan.dataset.feature_dim == 8
+
+
 def test_only_new_labels_make_new_data(first):
     assert not Plan.make([batch("old", actions="cba")], *first).fresh
     assert not Plan.make([batch("old", 15)], *first).fresh

@@ -5,13 +5,14 @@ import numpy as np
 import pytest
 from typer.testing import CliRunner
 
-from foreact.cli.dataset_options import load_dataset
+from foreact.cli.dataset_options import load_dataset, load_datasets
 from foreact.cli.main import app
 from foreact.core.errors import DataError, SetupError
 from foreact.video import watch
 from foreact.video.encoder import Encoder
 from foreact.video.extraction import extract, find_videos
 from tests.data.files import HEADER, numbers, write
+from tests.evaluation.known import echo
 from tests.video.clips import noise, write_backbone, write_video
 
 
@@ -123,7 +124,8 @@ def test_a_dataset_extracts_its_videos_by_itself_and_once(folder, backbone, enco
 def test_a_bundles_backbone_leaves_other_features_alone(folder, backbone):
     write(folder, {"features/a.npy": numbers(20), "features/b.npy": numbers(14)})
     dictated = Encoder(backbone, 1).backbone
-    assert load_dataset(folder, backbone=dictated).backbone == dictated
+    model = echo("a", input="features", backbone=dictated).manifest
+    assert load_datasets([folder], model)[0].backbone == dictated
     assert load_dataset(folder, fps=1).feature_dim == 5
 
 

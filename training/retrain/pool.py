@@ -11,6 +11,7 @@ import numpy as np
 from foreact.core.dataset import UNLABELLED, Dataset, Recording
 from foreact.core.errors import DataError
 from foreact.core.readers import HELD_OUT, subject_hash
+from foreact.core.readers.columns import arranged
 from foreact.core.readers.labels import runs
 from foreact.core.steps import Rows
 
@@ -28,6 +29,8 @@ class Entry(NamedTuple):
 
 def merge(datasets: Sequence[Dataset]) -> tuple[Dataset, list[Entry]]:
     """An empty dataset with all the actions, and every labelled recording once, numbered by it."""
+    # A server's folder may hold no stream yet, and then says nothing about the frames.
+    datasets = [each for each in datasets if each.train or each.test] or datasets
     if len({dataset.feature_dim for dataset in datasets}) > 1:
         got = (
             f"{each.feature_dim} features" if each.feature_dim else "labels" for each in datasets
@@ -37,6 +40,8 @@ def merge(datasets: Sequence[Dataset]) -> tuple[Dataset, list[Entry]]:
     if len(backbones) > 1:
         got = (backbone.name for backbone in backbones.values())
         raise DataError(f"expected features of one backbone, got those of {' and '.join(got)}")
+    columns = next((each.columns for each in datasets if each.columns), ())
+    datasets = [arranged("a later dataset", each, columns) for each in datasets]
     actions = tuple(dict.fromkeys(name for dataset in datasets for name in dataset.actions))
     entries: dict[str, Entry] = {}
     for source, dataset in enumerate(datasets):
@@ -47,7 +52,14 @@ def merge(datasets: Sequence[Dataset]) -> tuple[Dataset, list[Entry]]:
             if names and key not in entries:
                 entries[key] = Entry(_renumber(recording, positions), key, source)
     backbone = next(iter(backbones.values()), None)
-    merged = replace(datasets[0], actions=actions, train=(), test=(), backbone=backbone, notes=())
+    merged = Dataset(
+        actions=actions,
+        train=(),
+        test=(),
+        feature_dim=datasets[0].feature_dim,
+        backbone=backbone,
+        columns=columns,
+    )
     return merged, sorted(entries.values(), key=lambda entry: (entry.recording.name, entry.key))
 
 
