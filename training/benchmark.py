@@ -105,6 +105,8 @@ def _check_inputs(dataset: Dataset, tasks: Sequence[Task]) -> None:
     """What would otherwise fail only after the training."""
     if not dataset.test:
         raise DataError("expected a dataset with test recordings, got none")
+    if not set(dataset.test).isdisjoint(dataset.train):
+        raise InputError("--split all would score what it trains on; leave it out for every split")
     for task in tasks:
         if task.recognised and dataset.feature_dim is not None:
             raise InputError("--recognised is for a label model: add --labels-only")

@@ -65,6 +65,7 @@ def test_a_benchmark_goes_on_where_it_stopped_and_never_mixes(foreact, command, 
     ("options", "cause"),
     [
         (["--split", "3"], "one of 1, 2"),
+        (["--split", "all"], "would score what it trains on"),
         (["--recognised", "x"], "--recognised is for --protocol dense"),
         (["--protocol", "dense", "--recognised", "x{split}"], "recognised labels at x1"),
         (["--features", "x{split}"], "x1"),

@@ -8,6 +8,7 @@ import pytest
 from foreact import export
 from foreact.clients import Client
 from foreact.core import models_folder
+from foreact.core.errors import BundleError
 from foreact.core.manifest import Manifest
 from foreact.core.readers import read_dataset
 from foreact.training.retrain.journal import Journal
@@ -135,6 +136,23 @@ def test_with_no_current_version_it_trains_the_first(retrain, old, tmp_path):
     assert f"Published {NAME} {version(tmp_path / 'models')}" in ran.out
     assert Manifest.read(models_folder.current(tmp_path / "models", NAME)).step == 2
     assert retrain(old, "--json").json["outcome"] == "nothing-new"
+
+
+def test_a_family_with_a_first_stage_can_be_retrained_again(
+    retrain, bundle, old, tmp_path, monkeypatch
+):
+    def stop(dataset, config, run, *, warm_start, **_):
+        raise BundleError(f"from {warm_start.name} for {config.max_steps} steps, {config.credit}")
+
+    retrained = shutil.copytree(bundle("anticipatr"), tmp_path / "retrained")
+    fields = Manifest.read(retrained).model_dump()
+    fields["training"]["config"] |= {"first_stage": 0, "max_steps": 7, "credit": "by Ana"}
+    sealed = Manifest.seal(retrained, **fields)
+    models_folder.publish(retrained, tmp_path / "models", NAME)
+    monkeypatch.setattr("foreact.training.train.train", stop)
+    assert f"from {sealed.version} for 7 steps" in retrain(old, "--new-only").err
+    (longer := tmp_path / "longer.toml").write_text("max_steps = 9\n")
+    assert "for 9 steps, by Ana" in retrain(old, "--new-only", "--config", longer).err
 
 
 def test_a_second_run_steps_aside(retrain, models, old):

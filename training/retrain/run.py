@@ -168,8 +168,12 @@ def _train(
             for key in FIXED
             if settings.get(key, fixed[key]) != fixed[key]
         ]
-        settings = ({} if request.config else inherited) | settings | fixed
+        # A warm start stores a first stage of 0, which no config may ask for.
+        kept = {key: value for key, value in inherited.items() if key != "first_stage"}
+        settings = ({} if request.config else kept) | settings | fixed
     config, run = make_config(request.config, **settings), out.with_name("run")
+    if current is not None and not config.credit:  # The weights still owe it to the old data.
+        config = config.model_copy(update={"credit": inherited["credit"]})
     train(plan.dataset, config, run, device=request.device, warm_start=current, progress=progress)
     progress("exporting", 0, 1)
     export(run, out, name=request.name)
