@@ -35,7 +35,9 @@ def inspect(
     from foreact.core.readers import list_splits
     from foreact.core.readers.recorded import start_times
     from foreact.core.readers.summary import summarise
+    from foreact.runtime.model import locate
 
+    path = locate(path)
     if (path / MANIFEST).is_file():
         manifest = Manifest.read(path)
         manifest.verify(path)

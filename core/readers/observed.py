@@ -1,5 +1,6 @@
 """One recording without labels: the file that a model is asked about."""
 
+import re
 from pathlib import Path
 
 import numpy as np
@@ -13,6 +14,8 @@ from foreact.core.readers.features import Layout
 from foreact.core.readers.labels import read_labels, tidy
 from foreact.core.readers.problems import read_lines
 from foreact.core.steps import Rows
+
+_NUMBERS = re.compile(r'"*([\d+\-.,;#]|nan\b)', re.IGNORECASE)
 
 
 def read_frames(path: Path, signature: Signature, *, layout: Layout | None = None) -> Rows:
@@ -48,9 +51,8 @@ def read_frames(path: Path, signature: Signature, *, layout: Layout | None = Non
 
 
 def _holds_labels(path: Path, signature: Signature) -> bool:
-    """The last line tells, since the first may be a header."""
-    for _, last in read_lines(path)[-1:]:
-        if signature.input == "labels" and tidy(last) in signature.index:
-            return True
-        return last.lstrip('"')[:1] not in "0123456789+-.,;#" and last[:3].lower() != "nan"
-    return False
+    """The last two lines tell, since the first may be a header and the very last a total."""
+    last = [text for _, text in read_lines(path)[-2:]]
+    if signature.input == "labels" and any(tidy(text) in signature.index for text in last[-1:]):
+        return True
+    return bool(last) and not any(map(_NUMBERS.match, last))

@@ -50,6 +50,7 @@ def test_features_read_alike_however_they_were_saved(tmp_path, content):
         ("time,x,y,z\n1,1,2,3\n0,1,2,3\n", "line 3: .* in the order of 'time', got 0 after 1"),
         ("time,x,y,z\n" + "".join(f"{t},1,2,3\n" for t in (*range(20), 60)), "got 60 after 19"),
         ("time\n0\n1\n", "line 2: expected features beside the time"),
+        ("x,y,z\n1,2,3\nTotal,2,3\n", "line 3: expected 3 numbers, got 'Total'"),
         ("1,2,3\n1,2\n", "line 2: expected 3 numbers, got 2"),
         ("1.5\t1,234\t3\n", "line 1: expected 3 numbers, got '1,234'"),
         ("1,2,3\n1,1e39,3\n", "line 2: expected finite numbers, got 1e\\+39"),

@@ -46,3 +46,7 @@ def test_a_bundle_is_described_and_its_damage_found(bundle, tmp_path):
     copy = shutil.copytree(bundle(), tmp_path / "copy")
     (copy / "weights.safetensors").write_bytes(b"")
     assert "is damaged" in str(inspect(copy).exception)
+
+
+def test_an_embedded_bundle_goes_by_its_name():
+    assert json.loads(inspect("breakfast-tos", "--json").stdout)["name"] == "breakfast-tos"
