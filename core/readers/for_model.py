@@ -8,6 +8,7 @@ from pathlib import Path
 from foreact.core.dataset import Dataset
 from foreact.core.errors import DataError
 from foreact.core.manifest import Manifest
+from foreact.core.readers import recorded
 from foreact.core.readers.annotations import find_table
 from foreact.core.readers.columns import arranged, model_columns
 from foreact.core.readers.plain import LABEL_FPS
@@ -48,8 +49,9 @@ def _at_its_rate(model: Manifest, path: Path, read: Read) -> Dataset:
 
 def _on_the_same_grid(model: Manifest, path: Path, dataset: Dataset, read: Read) -> Dataset:
     """Times can be cut into frames at any rate, but fingerprints match only at the same one."""
-    if dataset.feature_dim is None and find_table(path) and not _has_learned(model, dataset):
-        for fps in (model.fps, LABEL_FPS):
+    only_times = dataset.feature_dim is None and find_table(path) and not recorded.recognises(path)
+    if only_times and not _has_learned(model, dataset):
+        for fps in {model.fps, LABEL_FPS} - {each.fps for each in dataset.train}:
             with suppress(DataError):
                 if _has_learned(model, other := read(path, fps)):
                     return other

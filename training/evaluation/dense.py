@@ -55,7 +55,6 @@ def score_dense(
     *,
     recognised: Recognised | None = None,
     remainder: bool = False,
-    predicted: Sequence[float] = PREDICTED,
     results: Path | None = None,
     progress: Progress = silent,
 ) -> DenseScores:
@@ -70,7 +69,7 @@ def score_dense(
         total, cut = len(recording.labels), int(a * len(recording.labels))
         return cut, cut + int(b * (total - cut)) if remainder else int((a + b) * total)
 
-    cells = list(product(OBSERVED, predicted))
+    cells = list(product(OBSERVED, PREDICTED))
     spans = [(*bounds(each, *cell), each.fps) for each in trial.recordings for cell in cells]
     trial.check_reach("dense", max((stop - cut) / fps for cut, stop, fps in spans))
     tallies = {cell: (Confusion(len(trial.names)), Confusion(len(trial.names))) for cell in cells}
