@@ -33,9 +33,7 @@ def test_the_request_gets_the_answer_that_is_shown(tmp_path):
 def test_real_features_train_export_serve_and_stream(real_data, tmp_path, family):
     (tmp_path / "data").symlink_to(real_data)
     commands = block("foreact train").replace("--model tos", f"--model {family} --max-steps 60")
-    port = free_port()
-    env = {"FOREACT_PORT": str(port), "FOREACT_URL": f"http://127.0.0.1:{port}"}
-    [printed] = pages.run([commands.replace("8000", str(port))], tmp_path, env=env)
+    [printed] = pages.run([commands.replace("8001", str(free_port()))], tmp_path)
     frames = np.load(real_data / "50salads-features" / "cnn-split1" / "rgb-03-1.npy").shape[1]
     assert len(re.findall(r"(?m)^ *[\d.]+ s  \w+  ->  ", printed)) == frames // 3
 
