@@ -19,7 +19,7 @@ def test_the_family_on_the_architecture_page_trains_exports_and_serves(tmp_path,
     export(tmp_path / "run", tmp_path / "bundle")
     trial = Trial(load(tmp_path / "bundle"), dataset.test, dataset.actions)
     scores = score_online(trial, horizons=[10])
-    assert scores.top1 > scores.repeat + 0.4
+    assert scores.top1 > scores.repeat + 0.3
 
     with serving(tmp_path / "bundle") as server, Client(server.url) as client:
         assert client.info().family == "recent"

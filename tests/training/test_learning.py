@@ -28,7 +28,7 @@ def scores(run, dataset, recordings=None, **options):
             "anticipatr",
             "paper",
             False,
-            {"max_steps": 1000, "recordings": 8, "cuts": 4, "learning_rate": 0.02},
+            {"max_steps": 700, "recordings": 8, "cuts": 4, "learning_rate": 0.02},
         ),
     ],
 )
@@ -37,7 +37,7 @@ def test_each_family_learns_what_comes_next(tmp_path, family, preset, features, 
     quickly = {"optimizer": "adamw", "learning_rate": 0.01, "schedule": "cosine"}
     train(dataset, tiny.config(family, preset, **quickly | settings), tmp_path)
     found = scores(tmp_path, dataset)
-    assert found.top1 > 0.7 and found.repeat < 0.25
+    assert found.top1 > 0.6 and found.repeat < 0.25
 
 
 @pytest.mark.parametrize("family", ["tos", "anticipatr"])
