@@ -18,8 +18,8 @@ from foreact.runtime.decode import Forecast, assemble
 from foreact.runtime.plan import Part, make_plan
 from foreact.runtime.state import Reader, State
 
-# Numbers in flight in one call: about a core's cache on the CPU, and enough to fill a GPU.
-BUDGET = {"cpu": 1 << 19, "cuda": 1 << 25}
+# Numbers in flight in one call: what the CPU's caches hold, and enough to fill a GPU.
+BUDGET = {"cpu": 1 << 20, "cuda": 1 << 25}
 MAX_CHUNK = 128
 CACHED_QUESTIONS = 128
 CACHED_TERM_BYTES = 16 << 20
