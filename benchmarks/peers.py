@@ -4,6 +4,7 @@ Each server has one core, and the load another. `python -m benchmarks.peers [WOR
 servers whose names hold WORD.
 """
 
+import gc
 import io
 import json
 import os
@@ -83,15 +84,15 @@ def foreact():
         yield server.process.pid, server.port
 
 
-def request(port, body, horizons, ours):
+def request(port, body, horizons, ours, window=WINDOW):
     question = QUESTIONS[horizons]
     if body == "json":
-        fields = {"features": WINDOW, "fps": 1, **question}
+        fields = {"features": window, "fps": 1, **question}
         content = orjson.dumps(fields, option=orjson.OPT_SERIALIZE_NUMPY)
         return load.post(port, "/anticipate", "application/json", content)
     if not ours:
-        return load.post(port, "/anticipate", "application/octet-stream", WINDOW.tobytes())
-    np.save(file := io.BytesIO(), WINDOW)
+        return load.post(port, "/anticipate", "application/octet-stream", window.tobytes())
+    np.save(file := io.BytesIO(), window)
     query = "&".join(f"{key}={value}" for key, value in question.items())
     return load.post(port, f"/anticipate?fps=1&{query}", "application/x-npy", file.getvalue())
 
@@ -113,7 +114,7 @@ async def exercise(pid, port, body, horizons, ours):
     async def at(rate):
         if streaming and len(sockets) < round(rate):
             sockets.extend(
-                await load.open_streams(port, round(rate) - len(sockets), start, WINDOW[:1])
+                await load.open_streams(port, round(rate) - len(sockets), start, WINDOW[:10])
             )
         return await load.measure(pid, sockets, message, rate, SECONDS, shared=not streaming)
 
@@ -125,7 +126,10 @@ async def exercise(pid, port, body, horizons, ours):
     # Batching makes answers cheaper as the rate grows, so climb by the latest cost, then bisect.
     while high is None or high / low > 1.12:
         rate = max(900 / best.cpu_ms, 1.15 * low) if high is None else (low + high) / 2
-        if (result := await at(rate)).p99_ms < LIMIT_MS:
+        # A second try, so that one hiccup of the machine does not set a server's rate.
+        if (result := await at(rate)).p99_ms < LIMIT_MS or (
+            result := await at(rate)
+        ).p99_ms < LIMIT_MS:
             best, low = result, rate
         else:
             high = rate
@@ -137,10 +141,16 @@ def chances(answer):
     return [(guess["action"], guess["probability"]) for guess in (answer["current"], *guesses)]
 
 
-def main(word=""):
+def prepare():
+    """Build the models, then keep this process out of the servers' way."""
     resource.setrlimit(resource.RLIMIT_NOFILE, (resource.getrlimit(resource.RLIMIT_NOFILE)[1],) * 2)
     graph("plain")
     os.sched_setaffinity(0, CORES[-1:])
+    gc.disable()  # Its pauses would count as the server's.
+
+
+def main(word=""):
+    prepare()
     runs = {}
     for how, horizons, form, body, _ in CASES.values():
         runs["foreact", how, horizons] = foreact, ()

@@ -100,6 +100,6 @@ def _condition(backend: Backend, part: Part) -> Sequence[Floats]:
 def _finite(outputs: Sequence[Floats]) -> list[bool]:
     """For each stream of a batch, whether all its numbers are finite."""
     streams = len(outputs[0])
-    flat = np.concatenate([output.reshape(streams, -1) for output in outputs], axis=1)
-    finite: list[bool] = np.isfinite(flat).all(1).tolist()
+    masks = [np.isfinite(output).reshape(streams, -1) for output in outputs]
+    finite: list[bool] = np.concatenate(masks, axis=1).all(1).tolist()
     return finite

@@ -24,6 +24,7 @@ from foreact.server.logs import log, log_exception
 from foreact.server.replica import Replica
 from foreact.server.settings import Settings
 
+GARBAGE_OBJECTS = 20_000
 REVIEW_SECONDS = 0.5
 FOLLOW_SECONDS = 0.5
 # Above nginx's 60 s, so that the proxy never reuses a connection just as it closes.
@@ -77,6 +78,9 @@ class _Server(uvicorn.Server):
         await super().startup(sockets)
         # A full collection would walk every imported object, and stall all streams meanwhile.
         gc.freeze()
+        # What a stream holds between messages would age into the oldest generation, and set off
+        # such collections over every socket. This many new objects come only from real garbage.
+        gc.set_threshold(GARBAGE_OBJECTS)
         host, port = self.servers[0].sockets[0].getsockname()[:2]
         log("listening", url=f"http://{f'[{host}]' if ':' in host else host}:{port}")
 
