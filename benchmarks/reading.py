@@ -1,4 +1,4 @@
-"""How the time and memory to read a dataset grow with its size.
+"""How the time and memory to read a dataset, and to train on it, grow with its size.
 
 python benchmarks/reading.py
 """
@@ -39,16 +39,27 @@ def read(path: Path) -> tuple[float, float]:
     return time.process_time() - began, resource.getrusage(resource.RUSAGE_SELF).ru_maxrss / 1024
 
 
+def train(path: Path) -> tuple[float, float]:
+    from foreact.training.config import make_config
+    from foreact.training.train import train
+
+    began = time.process_time()
+    dataset = read_dataset(path, fps=FPS, features=path.parent / "features")
+    train(dataset, make_config(max_steps=50), path.parent / "run")
+    return time.process_time() - began, resource.getrusage(resource.RUSAGE_SELF).ru_maxrss / 1024
+
+
 def main() -> None:
     for scale in (1, 3, 10):
         gigabytes = scale * RECORDINGS * SEGMENTS * SEGMENT_FRAMES * WIDTH * 4 / 1e9
         with tempfile.TemporaryDirectory() as folder:
             write(Path(folder), scale * RECORDINGS)
-            for layout in ("plain", "mstcn"):
+            for work, layout in ((read, "plain"), (read, "mstcn"), (train, "plain")):
                 with multiprocessing.get_context("spawn").Pool(1) as fresh:
-                    seconds, megabytes = fresh.apply(read, [Path(folder, layout)])
+                    seconds, megabytes = fresh.apply(work, [Path(folder, layout)])
                 print(
-                    f"{scale:2} x Breakfast, {gigabytes:.1f} GB of features, {layout}: "
+                    f"{scale:2} x Breakfast, {gigabytes:.1f} GB of features, "
+                    f"{work.__name__} {layout}: "
                     f"{seconds:.1f} s of CPU, {megabytes:.0f} MB at most"
                 )
 

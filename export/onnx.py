@@ -24,7 +24,8 @@ class _OneGraph(nn.Module):
 
 
 def write_onnx(graphs: Graphs, bundle: Path) -> None:
-    logging.getLogger("torch.onnx").setLevel(logging.ERROR)
+    for chatty in ("torch.onnx", "onnx_ir"):
+        logging.getLogger(chatty).setLevel(logging.ERROR)
     free = graphs.free_axes()
     large = sum(weight.nbytes for weight in graphs.parameters()) > MAX_INLINE_BYTES
     for name, inputs in graphs.examples().items():
