@@ -93,8 +93,9 @@ def not_finite() -> InputError:
 
 
 def _condition(backend: Backend, part: Part) -> Sequence[Floats]:
-    horizons, times = np.array([part.horizons], np.float32), np.array([part.times], np.float32)
-    return backend.run("condition", [horizons, times])
+    # Any horizon above 0 may be asked, and float32 must not round it to 0.
+    inputs = [np.array([seconds], np.float32).clip(1e-9) for seconds in (part.horizons, part.times)]
+    return backend.run("condition", inputs)
 
 
 def _finite(outputs: Sequence[Floats]) -> list[bool]:

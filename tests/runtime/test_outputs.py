@@ -19,7 +19,7 @@ def chances(model, **question):
     return {guess.action: guess.probability for guess in moment.actions}
 
 
-@pytest.mark.parametrize("horizon", [1e-6, 0.3, 1, 17.5, 60])
+@pytest.mark.parametrize("horizon", [1e-300, 0.3, 1, 17.5, 60])
 @pytest.mark.parametrize("family", ["tos", "anticipatr"])
 def test_a_timeline_covers_the_horizon_with_no_gap_or_overlap(bundle, family, horizon):
     timeline = load(bundle(family)).anticipate(**PAST, horizon=horizon).timeline
