@@ -61,9 +61,7 @@ async def overloaded(pid, port):
     flood = load.measure(pid, callers, heavy, 3000 / cost, 8, shared=True)
     _, result = await asyncio.gather(flood, load.measure(pid, sockets, STEP, 50, 8, shared=False))
     outcomes = Counter(good for caller in callers for *_, good in caller.latencies)
-    print(
-        f"{3000 / cost:.0f} timelines a second: {outcomes[True]} answered, {outcomes[False]} refused"
-    )
+    print(f"{3000 / cost:.0f} timelines/s: {outcomes[True]} answered, {outcomes[False]} refused")
     print(f"  streams meanwhile: {result}")
     print(f"  timelines after:   {await load.measure(pid, callers, heavy, 100, 2, shared=True)}")
 
