@@ -102,5 +102,5 @@ def _finite(outputs: Sequence[Floats]) -> list[bool]:
     """For each stream of a batch, whether all its numbers are finite."""
     streams = len(outputs[0])
     masks = [np.isfinite(output).reshape(streams, -1) for output in outputs]
-    finite: list[bool] = np.concatenate(masks, axis=1).all(1).tolist()
+    finite: list[bool] = np.logical_and.reduce(np.concatenate(masks, axis=1), axis=1).tolist()
     return finite
