@@ -10,6 +10,7 @@ import typer
 from foreact.cli.dataset_options import Layout
 from foreact.cli.predictions import print_line, print_prediction
 from foreact.cli.terminal import say
+from foreact.core.device import Device
 
 if TYPE_CHECKING:
     from foreact import clients, runtime
@@ -72,7 +73,7 @@ def predict(
     layout: Layout = None,
     backbone: BackboneName = None,
     backend: Literal["onnx", "torchscript"] = "onnx",
-    device: Literal["auto", "cpu", "cuda"] = "auto",
+    device: Device = "auto",
     json: Json = False,
 ) -> None:
     """Predict what follows FILE, with no server. From a camera, predict at every step."""

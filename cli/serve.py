@@ -6,6 +6,8 @@ from typing import Annotated, Any, Literal
 
 import typer
 
+from foreact.core.device import Device
+
 app = typer.Typer()
 
 MB = 1 << 20
@@ -28,9 +30,7 @@ def serve(
     ] = None,
     host: Annotated[str, _option("host", "Any but loopback needs a key.")] = "127.0.0.1",
     port: Annotated[int, _option("port", "0 picks a free one.", min=0, max=65535)] = 8000,
-    device: Annotated[
-        Literal["auto", "cpu", "cuda"], _option("device", "Where the models run.")
-    ] = "auto",
+    device: Annotated[Device, _option("device", "Where the models run.")] = "auto",
     backend: Annotated[
         Literal["onnx", "torchscript"], _option("backend", "What runs them.")
     ] = "onnx",

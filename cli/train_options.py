@@ -1,9 +1,11 @@
 """The options that `train`, `benchmark` and `retrain` share."""
 
 from pathlib import Path
-from typing import Annotated, Literal
+from typing import Annotated
 
 from typer import Option
+
+from foreact.core import device
 
 Model = Annotated[str | None, Option(metavar="tos|anticipatr", help="The family. [default: tos]")]
 Preset = Annotated[str | None, Option(metavar="online|paper", help="[default: online]")]
@@ -31,4 +33,4 @@ Noise = Annotated[
 Config = Annotated[Path | None, Option(help="A TOML file of settings.", dir_okay=False)]
 MaxSteps = Annotated[int | None, Option(help="Optimiser steps.")]
 Seed = Annotated[int | None, Option(help="[default: 0]")]
-Device = Annotated[Literal["auto", "cpu", "cuda"], Option(help="Where to compute.")]
+Device = Annotated[device.Device, Option(help="Where to compute.")]

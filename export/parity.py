@@ -1,7 +1,6 @@
 """Hold exported graphs to the network that they came from."""
 
 from collections.abc import Iterator, Sequence
-from typing import TypeVar
 
 import numpy as np
 
@@ -12,13 +11,11 @@ from foreact.core.steps import Floats
 from foreact.model.inputs import Normaliser
 from foreact.model.network import Network
 from foreact.runtime.decode import Forecast
-from foreact.runtime.engine import Engine, not_finite
+from foreact.runtime.engine import Engine, all_finite
 from foreact.runtime.state import State
 
 TOLERANCE = 1e-4
 STREAMS = 3
-
-Result = TypeVar("Result")
 
 
 def plausible_steps(network: Network, streams: int, steps: int, seed: int) -> Floats:
@@ -66,7 +63,9 @@ def _probe(engine: Engine, steps: Floats, *, only_last: bool = False) -> list[Fo
         while begin < steps.shape[1]:
             size = {0: 1, 1: 4}.get(begin, 97)
             rows = engine.advance(states, list(steps[:, begin : begin + size]))
-            states = [state.extended(new) for state, new in zip(states, _all(rows), strict=True)]
+            states = [
+                state.extended(new) for state, new in zip(states, all_finite(rows), strict=True)
+            ]
             begin += size
             if begin >= steps.shape[1] or (size < 97 and not only_last):
                 forecasts += _ask(engine, states)
@@ -88,14 +87,7 @@ def _ask(engine: Engine, states: Sequence[State]) -> Iterator[Forecast]:
         (Question(horizon=min(10.5 * step, longest)), STREAMS),
     ):
         for part in engine.plan(question).parts:
-            yield from _all(engine.answer(states[:streams], part))
-
-
-def _all(results: Sequence[Result | None]) -> Iterator[Result]:
-    for result in results:
-        if result is None:
-            raise not_finite()
-        yield result
+            yield from all_finite(engine.answer(states[:streams], part))
 
 
 def _gap(manifest: Manifest, expected: list[Forecast], found: list[Forecast]) -> float:

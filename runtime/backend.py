@@ -4,11 +4,11 @@ from collections.abc import Sequence
 from pathlib import Path
 from typing import Literal, Protocol, get_args
 
+from foreact.core.device import Device
 from foreact.core.errors import InputError, SetupError, quoted
 from foreact.core.steps import Floats
 
 BackendName = Literal["onnx", "torchscript"]
-Device = Literal["auto", "cpu", "cuda"]
 
 
 class Backend(Protocol):

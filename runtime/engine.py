@@ -3,7 +3,7 @@
 from collections.abc import Iterator, Sequence
 from functools import lru_cache, partial
 from threading import Lock
-from typing import Any
+from typing import Any, TypeVar
 
 import numpy as np
 from cachetools import LRUCache, cached
@@ -23,6 +23,8 @@ BUDGET = {"cpu": 1 << 20, "cuda": 1 << 25}
 MAX_CHUNK = 128
 CACHED_QUESTIONS = 128
 CACHED_TERM_BYTES = 16 << 20
+
+Result = TypeVar("Result")
 
 
 class Engine:
@@ -67,9 +69,7 @@ class Engine:
         """The forecast after every one of a recording's steps, as a live stream would get it."""
         plan, state = self.plan(question), self.empty
         for begin in range(0, len(steps), self.chunk):
-            [rows] = self.advance([state], [steps[begin : begin + self.chunk]])
-            if rows is None:
-                raise not_finite()
+            [rows] = all_finite(self.advance([state], [steps[begin : begin + self.chunk]]))
             states = [
                 state := state.extended([ring[step : step + 1] for ring in rows])
                 for step in range(len(rows[0]))
@@ -79,10 +79,15 @@ class Engine:
 
     def _answer_all(self, states: Sequence[State], part: Part) -> Iterator[Forecast]:
         for begin in range(0, len(states), part.streams):
-            for forecast in self.answer(states[begin : begin + part.streams], part):
-                if forecast is None:
-                    raise not_finite()
-                yield forecast
+            yield from all_finite(self.answer(states[begin : begin + part.streams], part))
+
+
+def all_finite(results: Sequence[Result | None]) -> Iterator[Result]:
+    """For a caller to whom one stream's failure is a failure of all."""
+    for result in results:
+        if result is None:
+            raise not_finite()
+        yield result
 
 
 def not_finite() -> InputError:

@@ -6,12 +6,13 @@ from typing import Unpack
 
 from numpy.typing import ArrayLike
 
+from foreact.core.device import Device
 from foreact.core.errors import parse
 from foreact.core.frames import Segments, observe_window
 from foreact.core.manifest import Manifest
 from foreact.core.prediction import Prediction
 from foreact.core.question import Question, QuestionFields
-from foreact.runtime.backend import BackendName, Device, open_backend
+from foreact.runtime.backend import BackendName, open_backend
 from foreact.runtime.engine import Engine
 from foreact.runtime.job import Job
 from foreact.runtime.stream import Stream

@@ -8,20 +8,15 @@ from pathlib import Path
 
 import torch
 
-from foreact.core.errors import BundleError, SetupError
+from foreact.core.device import torch_device
+from foreact.core.errors import BundleError
 from foreact.core.manifest import TORCHSCRIPT
 from foreact.core.steps import Floats
 
 
 class TorchScriptBackend:
     def __init__(self, bundle: Path, device: str, threads: int) -> None:
-        cuda = device != "cpu" and torch.cuda.is_available()
-        if device == "cuda" and not cuda:
-            raise SetupError(
-                "CUDA was asked for, but torch finds no GPU. Check the driver with `nvidia-smi` "
-                "and install a CUDA build of torch, or use --device cpu"
-            )
-        self.device = "cuda" if cuda else "cpu"
+        self.device: str = torch_device(device, has_gpu=torch.cuda.is_available())
         self._threads = threads
         try:
             with warnings.catch_warnings(action="ignore"):  # TorchScript is deprecated.

@@ -3,7 +3,8 @@
 from dataclasses import dataclass, field
 from pathlib import Path
 
-from foreact.runtime.backend import BackendName, Device
+from foreact.core.device import Device
+from foreact.runtime.backend import BackendName
 
 
 @dataclass(frozen=True, slots=True, kw_only=True)

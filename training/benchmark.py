@@ -10,13 +10,13 @@ import filelock
 import orjson
 
 from foreact.core.dataset import Dataset
+from foreact.core.device import Device
 from foreact.core.errors import BundleError, DataError, InputError
 from foreact.core.files import atomic
 from foreact.core.manifest import MANIFEST, read_versioned
 from foreact.core.progress import Progress, silent
 from foreact.export import export
 from foreact.runtime import load
-from foreact.runtime.backend import Device
 from foreact.training.config import TrainConfig
 from foreact.training.evaluation import Trial
 from foreact.training.evaluation.protocols import AnyScores, Task

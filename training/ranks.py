@@ -7,6 +7,7 @@ from dataclasses import dataclass
 import torch
 from torch import distributed, nn
 
+from foreact.core.device import torch_device
 from foreact.core.errors import SetupError
 
 
@@ -34,17 +35,12 @@ class Rank:
 
 @contextmanager
 def join(device: str) -> Iterator[Rank]:
-    if device == "cuda" and not torch.cuda.is_available():
-        raise SetupError(
-            "CUDA was asked for, but torch finds no GPU. Check the driver with `nvidia-smi` and "
-            "install a CUDA build of torch, or use --device cpu"
-        )
-    cuda = device != "cpu" and torch.cuda.is_available()
+    place = torch.device(torch_device(device, has_gpu=torch.cuda.is_available()))
     if not (distributed.is_available() and distributed.is_torchelastic_launched()):
-        yield Rank(torch.device("cuda" if cuda else "cpu"))
+        yield Rank(place)
         return
-    place = torch.device("cuda", distributed.get_node_local_rank()) if cuda else torch.device("cpu")
-    if cuda:
+    if cuda := place.type == "cuda":
+        place = torch.device("cuda", distributed.get_node_local_rank())
         torch.cuda.set_device(place)
     distributed.init_process_group("nccl" if cuda else "gloo")
     try:
