@@ -143,7 +143,7 @@ class AsyncClient:
         return Opening(self._open(fps, offset, max_gap, model, stream, question))
 
     async def close(self) -> None:
-        await asyncio.gather(self._rest.close(), *(link.close() for link in self._links))
+        await asyncio.gather(self._rest.close(), *(link.retire() for link in self._links))
 
     async def __aenter__(self) -> Self:
         return self

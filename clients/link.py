@@ -22,7 +22,7 @@ from foreact.clients.endpoint import (
     lost,
 )
 from foreact.clients.wire import encode_message, partial_fields, question_fields
-from foreact.core.errors import InputError, parse
+from foreact.core.errors import ForeactError, InputError, parse
 from foreact.core.feed import Update, log
 from foreact.core.info import ModelInfo
 from foreact.core.models_folder import input_changes
@@ -62,6 +62,7 @@ class Link:
         self._pooled_for = model
         self._steps_a_message = max(NUMBERS_A_MESSAGE // model.feature_dim, 1)
         self._socket: ClientConnection | None = None
+        self._retired = False
 
     async def open(self) -> None:
         await self._endpoint.persist(partial(self._attempt, None))
@@ -133,7 +134,17 @@ class Link:
         if socket is not None:
             await socket.close()
 
+    async def retire(self) -> None:
+        """Close for good, as its client has."""
+        self._retired = True
+        await self.close()
+
+    def check(self) -> None:
+        if self._retired:
+            raise ForeactError("this client is closed; make a new one", code="closed")
+
     async def _attempt(self, message: Message | None) -> Reply:
+        self.check()
         try:
             socket = self._socket or await self._resume()
             reply = {} if message is None else await self._exchange(socket, message)

@@ -128,6 +128,7 @@ class Session(LiveStream):
     def _check(self) -> None:
         if self._closed:
             raise ForeactError("this stream is closed; open a new one", code="closed")
+        self._link.check()
         if self._failure is not None:
             failure, self._failure = self._failure, None
             raise failure

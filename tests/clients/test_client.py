@@ -227,6 +227,16 @@ def test_what_is_closed_says_so(server):
             call()
 
 
+def test_an_async_stream_does_not_outlive_its_client(server):
+    async def talk():
+        async with AsyncClient(server.url) as client:
+            stream = await client.stream(fps=1, horizon=5, model=LABELS)
+        with pytest.raises(ForeactError, match="client is closed"):
+            await stream.send(labels=["cut"])
+
+    asyncio.run(talk())
+
+
 def test_a_forgotten_client_lives_as_long_as_its_streams(server):
     gc.collect()
     threads = threading.active_count()
