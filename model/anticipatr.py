@@ -31,6 +31,7 @@ from foreact.model.instances import (
     to_spans,
 )
 from foreact.model.network import (
+    PLAIN_TRAINING,
     Answer,
     Excerpts,
     Network,
@@ -132,10 +133,7 @@ class Anticipatr(Network):
             "cuts": 1,
             "horizons": 1,
             "times": 5,
-            "stretch": 0,
-            "shift": 0,
-            "noise": 0,
-            "averaging": 0,
+            **PLAIN_TRAINING,
         },
     }
 

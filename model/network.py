@@ -18,6 +18,9 @@ State: TypeAlias = Mapping[str, Tensor]
 Terms: TypeAlias = tuple[Tensor, ...]
 """What depends on the horizons alone. Their first size is B in training, and 1 in serving."""
 
+PLAIN_TRAINING = dict.fromkeys(("invented", "stretch", "shift", "noise", "averaging", "refit"), 0)
+"""For a `paper` preset: none of what foreact adds to training."""
+
 
 class Answer(NamedTuple):
     """The same tensors from every family."""

@@ -21,7 +21,7 @@ VIEWS = len(FADES) + RUNS
 TRAITS = 32
 KNOTS = 12
 FACETS = 24
-DROPOUT = 0.3
+DROPOUT = 0.1
 
 
 class Gist(NamedTuple):

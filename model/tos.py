@@ -15,6 +15,7 @@ from foreact.core.info import Signature
 from foreact.core.manifest import Footprint, Ring
 from foreact.model.inputs import Normaliser, Recogniser, RowsLinear
 from foreact.model.network import (
+    PLAIN_TRAINING,
     Answer,
     Network,
     NetworkConfig,
@@ -83,10 +84,7 @@ class Tos(Network):
             "recordings": 64,
             "cuts": 1,
             "horizons": 1,
-            "stretch": 0,
-            "shift": 0,
-            "noise": 0,
-            "averaging": 0,
+            **PLAIN_TRAINING,
         },
     }
 

@@ -18,6 +18,7 @@ DEFAULT_STEPS = 3600
 MAX_STEPS = 20_000
 """The most steps that either can be set to."""
 MIN_CONTEXT_STEPS = 4
+EARLIER_DEFAULTS = {"max_steps": 1500, "weight_decay": 0.3}
 
 Seconds = Annotated[float, Field(gt=0, allow_inf_nan=False)]
 Share = Annotated[float, Field(ge=0, lt=1)]
@@ -40,7 +41,7 @@ class TrainConfig(BaseModel):
     credit: str = ""
     network: dict[str, Any] = Field(default_factory=dict)
 
-    max_steps: PositiveInt = 1500
+    max_steps: PositiveInt = 3000
     first_stage: Share = 0
     """The share of `max_steps` that a family's first stage takes."""
     first_stage_reads: Literal["segments", "windows"] = "segments"
@@ -49,16 +50,20 @@ class TrainConfig(BaseModel):
     schedule: Literal["cosine", "constant"] = "cosine"
     decay_after: PositiveInt | None = None
     """The step after which the learning rate is a tenth."""
-    weight_decay: float = Field(default=0.3, ge=0)
+    weight_decay: float = Field(default=0.1, ge=0)
     averaging: Share = 0.99
     """How much of the averaged weights each step keeps."""
     validation: Annotated[float, Field(gt=0, le=0.5)] = 0.125
+    refit: float = Field(default=0.4, ge=0, le=4)
+    """The steps taken with the validation recordings too, for each one that was of use without."""
 
     recordings: PositiveInt = 16
     """A batch has `recordings` x `cuts` x `horizons` x `times` targets."""
     cuts: PositiveInt = 8
     horizons: PositiveInt = 8
     times: PositiveInt = 1
+    invented: Share = 0.65
+    """The share of the batches' recordings that are invented."""
     stretch: float = Field(default=0.25, ge=0, le=2)
     """The spread of the logarithm of random changes to durations, at most."""
     shift: float = Field(default=0.4, ge=0, le=2)
@@ -91,6 +96,17 @@ def make_config(file: Path | None = None, **overrides: Any) -> TrainConfig:
     if sizes.has_first_stage and not config.first_stage:
         raise InputError("first_stage: expected a share above 0, or its encoder would stay random")
     return config if sizes.has_first_stage else config.model_copy(update={"first_stage": 0})
+
+
+def as_begun(stored: dict[str, Any], config: TrainConfig) -> TrainConfig:
+    """`config` for going on with work that was begun under the `stored` settings. If those have no
+    `invented`, the defaults were others, and what is left to the defaults stays as it was."""
+    if "invented" in stored:
+        return config
+    defaults = make_config(model=config.model, preset=config.preset)
+    left = (key for key in EARLIER_DEFAULTS if getattr(config, key) == getattr(defaults, key))
+    earlier = {key: EARLIER_DEFAULTS[key] for key in left if config.preset == "online"}
+    return config.model_copy(update={"invented": 0, "refit": 0, **earlier})
 
 
 def _read(file: Path) -> dict[str, Any]:

@@ -19,6 +19,8 @@ from foreact.core.steps import Floats
 Seconds = NDArray[np.float64]
 Actions = NDArray[np.int64]
 READ_NUMBERS = 1 << 22
+SKIPPED_ROWS = 16
+"""It is quicker to read past so many than to seek."""
 
 
 class Track(NamedTuple):
@@ -31,9 +33,8 @@ class Track(NamedTuple):
     onset_times: Seconds
     onset_actions: Actions
     """The segments that begin, `<end>` among them."""
-    first_row: int = 0
-    rows: int = 0
-    """Where its pooled features lie in the corpus."""
+    places: Seconds = np.empty((0, 2))
+    """[N, 2]: where the features of each run begin and end, in rows of the corpus."""
 
     @property
     def duration(self) -> float:
@@ -59,21 +60,25 @@ class Corpus:
     def add(self, recordings: Sequence[Recording], progress: Progress) -> list[Track]:
         tracks = []
         for done, recording in enumerate(recordings, 1):
-            first = self._rows
+            first, track = self._rows, self._track(recording)
             if self.signature.input == "features":
                 self._pool(recording)
-            tracks.append(self._track(recording)._replace(first_row=first, rows=self._rows - first))
+                rows = (first + track.edges / self.signature.step).clip(max=self._rows - 1e-3)
+                track = track._replace(places=np.stack([rows[:-1], rows[1:]], 1))
+            tracks.append(track)
             progress("reading", done, len(recordings))
         return tracks
 
-    def features(self, track: Track, rows: NDArray[np.int64]) -> Floats:
-        """The pooled steps numbered `rows`, which ascend."""
-        rows = rows.clip(0, track.rows - 1)
-        block = np.empty((rows[-1] - rows[0] + 1, self.signature.feature_dim), np.float32)
-        self._scratch.seek((track.first_row + int(rows[0])) * block[0].nbytes)
-        self._scratch.readinto(block)  # type: ignore[attr-defined]
-        picked: Floats = block[rows - rows[0]]
-        return picked
+    def features(self, track: Track, steps: NDArray[np.int64]) -> Floats:
+        """The pooled features of the numbered `steps` of `track`."""
+        times = ((steps.clip(0) + 0.5) * self.signature.step).clip(max=track.duration)
+        runs = np.searchsorted(track.edges[1:], times)
+        shares = (times - track.edges[runs]) / (track.edges[runs + 1] - track.edges[runs])
+        begins, ends = track.places[runs].T
+        rows = (begins + shares * (ends - begins)).astype(np.int64)
+        moves = np.diff(rows)
+        jumps = np.flatnonzero((moves < 0) | (moves > SKIPPED_ROWS)) + 1
+        return np.concatenate([self._read(part) for part in np.split(rows, jumps)])
 
     def statistics(self) -> tuple[Floats, Floats]:
         """The mean and the deviation of each feature so far."""
@@ -82,6 +87,14 @@ class Corpus:
         reach = self._bounds[1] - self._bounds[0]
         deviation = np.sqrt(np.maximum(square - mean**2, 0)).clip(reach / 10, reach)
         return mean.astype(np.float32), deviation.astype(np.float32)
+
+    def _read(self, rows: NDArray[np.int64]) -> Floats:
+        """`rows` ascend."""
+        block = np.empty((rows[-1] - rows[0] + 1, self.signature.feature_dim), np.float32)
+        self._scratch.seek(int(rows[0]) * block[0].nbytes)
+        self._scratch.readinto(block)  # type: ignore[attr-defined]
+        picked: Floats = block[rows - rows[0]]
+        return picked
 
     def _track(self, recording: Recording) -> Track:
         labels, signature = recording.labels, self.signature

@@ -22,59 +22,70 @@ from foreact.training.config import TrainConfig
 from foreact.training.objective import Objective, moved
 from foreact.training.ranks import Rank
 from foreact.training.sampling import Sampler
-from foreact.training.validation import validation_loss
+from foreact.training.validation import validation_losses
 
-CHECKPOINT = "checkpoint.pt"
 CURVES = "curves"
 EXCERPTS = 64
 CHECKS = 10
 CHECK_STEPS = 2000
+PATIENCE = 0.02
+"""How much worse the last weights may validate than the first and still be kept: a few recordings
+favour some checkpoint by luck, and on others the later is nearly always better."""
 SAVE_SECONDS = 60
 
 
 class Loop:
-    """Step n depends only on the seed and the steps before it, so a resumed run ends the same."""
+    """Step n depends only on the seed and the steps before it, so a resumed run ends the same.
 
-    def __init__(self, network: Network, config: TrainConfig, rank: Rank, run: Path) -> None:
-        self.network, self.config, self.rank, self.run = network.to(rank.device), config, rank, run
+    It goes on from `checkpoint` if there is one, and writes its curves beside it.
+    """
+
+    def __init__(self, network: Network, config: TrainConfig, rank: Rank, checkpoint: Path) -> None:
+        self.network, self.config, self.rank = network.to(rank.device), config, rank
+        self.checkpoint = checkpoint
         self.averaged = copy.deepcopy(network).requires_grad_(False)
         self.optimizer = _optimizer(network, config)
         self.step = 0
         self.best: dict[str, Any] = {"loss": math.inf}
         self._first_stage = round(config.first_stage * config.max_steps)
         self._objective = rank.share(Objective(network))
+        if checkpoint.is_file():
+            self._restore()
 
-    def fit(self, training: Sampler, validation: Sampler, progress: Progress) -> Network:
-        """The averaged weights, as they were when they did best on `validation`."""
+    def fit(self, training: Sampler, validation: Sampler | None, progress: Progress) -> Network:
+        """The averaged weights, as they were when they did best on `validation`, or else last."""
         last, lead = self.config.max_steps, self.rank.number == 0
         every = min(math.ceil((last - self._first_stage) / CHECKS), CHECK_STEPS) or 1
-        losses, saved = [], time.monotonic()
-        curves = SummaryWriter(str(self.run / CURVES), purge_step=self.step + 1, write_to_disk=lead)
+        losses, saved, name = [], time.monotonic(), "training" if validation else "refitting"
+        folder = self.checkpoint.parent / CURVES / ("" if validation else name)
+        curves = SummaryWriter(str(folder), purge_step=self.step + 1, write_to_disk=lead)
         with curves, _denormals_flushed():
             while self.step < last:
-                stage = "first stage" if self.step < self._first_stage else "training"
+                stage = "first stage" if self.step < self._first_stage else name
                 losses.append(self._learn(training))
                 self.step += 1
                 progress(stage, self.step, last)
                 if len(losses) == 25 or self.step in (self._first_stage, last):
-                    curves.add_scalar(f"loss/{stage}", torch.stack(losses).mean().item(), self.step)
+                    curves.add_scalar(f"loss/{stage}", self._finite(losses), self.step)
                     losses.clear()
                 due = self.step == last or (
                     self.step > self._first_stage and self.step % every == 0
                 )
-                if due:
+                if due and validation:
                     curves.add_scalar("loss/validation", self._check(validation), self.step)
                 if lead and (due or time.monotonic() > saved + SAVE_SECONDS):
                     self._save()
                     saved = time.monotonic()
-        self.averaged.load_state_dict(self.best["weights"])
+        if validation:
+            self.averaged.load_state_dict(self.best["weights"])
         return self.averaged
 
-    def restore(self) -> None:
-        path = self.run / CHECKPOINT
-        stored = torch.load(path, map_location=self.rank.device, weights_only=True)
+    def _restore(self) -> None:
+        stored = torch.load(self.checkpoint, map_location=self.rank.device, weights_only=True)
         if stored["format"] > FORMAT:
-            raise BundleError(f"{path} has the newer format {stored['format']}; upgrade foreact")
+            raise BundleError(
+                f"{self.checkpoint} has the newer format {stored['format']}; upgrade foreact"
+            )
         self.step, self.best = stored["step"], stored["best"]
         for name in ("network", "averaged", "optimizer"):
             getattr(self, name).load_state_dict(stored[name])
@@ -124,21 +135,26 @@ class Loop:
         return rate * min(done / 0.03, 0.55 + 0.45 * math.cos(math.pi * done))
 
     def _check(self, validation: Sampler) -> float:
-        loss = validation_loss(self.averaged, validation)
-        if not math.isfinite(loss):
+        loss = self._finite(validation_losses(self.averaged, validation))
+        later = (self.step - self.best.get("step", 0)) / self.config.max_steps
+        if loss < self.best["loss"] * (1 + PATIENCE * later):
+            weights = copy.deepcopy(self.averaged.state_dict())
+            self.best = {"loss": loss, "step": self.step, "weights": weights}
+        return loss
+
+    def _finite(self, losses: list[Tensor]) -> float:
+        """Their mean."""
+        if not math.isfinite(loss := torch.stack(losses).mean().item()):
             raise ForeactError(
                 f"training diverged by step {self.step}; lower learning_rate in a --config file"
             )
-        if loss < self.best["loss"]:
-            weights = copy.deepcopy(self.averaged.state_dict())
-            self.best = {"loss": loss, "step": self.step, "weights": weights}
         return loss
 
     def _save(self) -> None:
         stored = {
             name: getattr(self, name).state_dict() for name in ("network", "averaged", "optimizer")
         }
-        with atomic(self.run / CHECKPOINT) as draft, draft.open("wb") as file:
+        with atomic(self.checkpoint) as draft, draft.open("wb") as file:
             torch.save({"format": FORMAT, "step": self.step, "best": self.best, **stored}, file)
 
 

@@ -16,6 +16,7 @@ from foreact.model.network import Excerpts, Targets
 from foreact.training.augment import corrupted, shifted, stretched, unevenness
 from foreact.training.config import TrainConfig
 from foreact.training.corpus import Actions, Corpus, Seconds, Track
+from foreact.training.invention import invent
 from foreact.training.targets import NEVER, next_onsets, targets_after
 
 EXCERPT_SECONDS = 48
@@ -53,8 +54,15 @@ class Sampler:
         # Work that keeps its pace must not be taught as if it did not.
         self._stretch = min(config.stretch, unevenness(tracks) / 2)
         labelled = np.array([_labelled_seconds(track).sum() for track in tracks])
-        self._chances = labelled / labelled.sum()
         self.labelled_steps = math.ceil(labelled.sum() / self.signature.step)
+        drawn = math.ceil(config.invented * config.max_steps * config.recordings)
+        invented = invent(tracks, self.signature, count=drawn, seed=config.seed) if drawn else []
+        lengths = np.array([track.duration for track in invented])
+        weights = np.append(
+            (1 - config.invented) * labelled / labelled.sum(),
+            config.invented * lengths / lengths.sum(),
+        )
+        self._pool, self._chances = [*tracks, *invented], weights.cumsum() / weights.sum()
         widths = 4 * self.signature.feature_dim + (config.cuts + 8) * len(self.signature.actions)
         self.at_once = max(PASS_NUMBERS // (self.signature.context_steps * widths), 1)
         """How many recordings one pass can take without running out of memory."""
@@ -64,10 +72,7 @@ class Sampler:
 
     def batch(self, random: Generator, recordings: int, horizons: Seconds | None = None) -> Batch:
         """Random horizons, or the given ones after every cut."""
-        pieces = [
-            self._piece(self.tracks[index], random, horizons)
-            for index in random.choice(len(self.tracks), recordings, p=self._chances)
-        ]
+        pieces = [self._piece(self._pick(random), random, horizons) for _ in range(recordings)]
         pieces.sort(key=lambda piece: -len(piece[0]))
         steps, labels, cuts, times, *targets = (list(field) for field in zip(*pieces, strict=True))
         if self.noise:
@@ -94,8 +99,8 @@ class Sampler:
     def excerpts(self, random: Generator, wanted: int) -> Excerpts:
         """True segments or, as an ablation, sliding windows; each with the actions that follow."""
         step, pieces, later = self.signature.step, [], []
-        for index in random.choice(len(self.tracks), wanted, p=self._chances):
-            track = self.tracks[index]
+        for _ in range(wanted):
+            track = self._pool[self._pick(random)]
             run = random.choice(np.flatnonzero(_labelled_seconds(track)))
             begin, end = track.edges[run : run + 2]
             if self.config.first_stage_reads == "windows":
@@ -109,11 +114,17 @@ class Sampler:
         real = _padded([np.ones(len(piece), bool) for piece in pieces], False)
         return Excerpts(_padded(pieces, 0), real, torch.from_numpy(np.array(later)).float())
 
+    def _pick(self, random: Generator) -> int:
+        """A place in the pool, where the real tracks come first."""
+        return int(np.searchsorted(self._chances[:-1], random.random(), "right"))
+
     def _piece(
-        self, source: Track, random: Generator, horizons: Seconds | None
+        self, index: int, random: Generator, horizons: Seconds | None
     ) -> tuple[NDArray[Any], ...]:
         config, signature, step = self.config, self.signature, self.signature.step
-        track = stretched(source, self._stretch, random)
+        track = source = self._pool[index]
+        if index < len(self.tracks):
+            track = stretched(source, self._stretch, random)
         weights = _labelled_seconds(track)
         run = random.choice(len(weights), p=weights / weights.sum())
         moment = random.uniform(*track.edges[run : run + 2])
@@ -143,7 +154,7 @@ class Sampler:
         shortest = min(self.signature.step, longest) / 2
         shape = (config.cuts, config.horizons, config.times)
         # The offset moves some of it from the shortest, at which little ever changes.
-        offset = 4 * shortest
+        offset = 12 * shortest
         logs = random.uniform(math.log(shortest / 2 + offset), math.log(longest + offset), shape)
         horizon = np.exp(logs[..., :1]) - offset
         shares = random.random(shape) ** 1.5
@@ -166,7 +177,7 @@ class Sampler:
 
     def _somewhere(self, random: Generator, count: int) -> Floats:
         """Up to `count` steps from anywhere in the corpus."""
-        track = self.tracks[random.choice(len(self.tracks), p=self._chances)]
+        track = self._pool[self._pick(random)]
         length = min(count * self.signature.step, track.duration)
         ends = random.uniform(length, track.duration) - np.arange(0, length, self.signature.step)
         return self._steps(track, track, ends[::-1])[0]

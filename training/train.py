@@ -1,6 +1,7 @@
 """From a dataset to a finished run."""
 
 import hashlib
+import math
 import tempfile
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -20,15 +21,17 @@ from foreact.model.card import CARD, FORMAT, Card, load_network, read_card, save
 from foreact.model.families import build
 from foreact.model.inputs import Normaliser
 from foreact.model.network import Network
-from foreact.training.config import TrainConfig, make_signature
+from foreact.training.config import TrainConfig, as_begun, make_signature
 from foreact.training.corpus import Corpus, cut_validation
-from foreact.training.loop import CHECKPOINT, CURVES, Loop
+from foreact.training.loop import CURVES, Loop
 from foreact.training.ranks import join
 from foreact.training.sampling import Sampler
 from foreact.training.validation import beside_repeat, calibrate, fit_balance, gather_outcomes
 from foreact.training.warm_start import grown, inherit
 
 BRIEF = "run.json"
+CHECKPOINT = "checkpoint.pt"
+REFIT_CHECKPOINT = f"refit.{CHECKPOINT}"
 
 
 class Brief(BaseModel):
@@ -55,7 +58,11 @@ def train(
 
     A `warm_start` bundle gives the first weights, and fixes the family, input and time scales.
     """
+    if resume and (run / BRIEF).is_file():
+        config = as_begun(read_versioned(Brief, run / BRIEF, FORMAT).training.config, config)
     fitting, validating = cut_validation(dataset.train, config.validation)
+    # With no test side, only the validation recordings can judge this model against its successor.
+    refit = bool(config.refit and dataset.test)
     signature, earlier = make_signature(dataset, config), None
     if warm_start is not None:
         card, earlier = load_network(warm_start)
@@ -64,7 +71,7 @@ def train(
         config = config.model_copy(update={"network": network_config, "first_stage": 0})
     provenance = Provenance(
         config=config.model_dump(mode="json"),
-        trained_on=tuple(recording.fingerprint for recording in fitting),
+        trained_on=tuple(recording.fingerprint for recording in fitting + validating * refit),
         validated_on=tuple(recording.fingerprint for recording in validating),
         credit=config.credit,
     )
@@ -88,13 +95,11 @@ def train(
         elif signature.input == "features":
             _standardise(network, corpus)
         tracks = corpus.add(validating, progress)
-        unchanged = config.model_copy(update={"stretch": 0, "shift": 0})
+        unchanged = config.model_copy(update={"invented": 0, "stretch": 0, "shift": 0})
         validation = Sampler(corpus, tracks, unchanged)
         clean = Sampler(corpus, tracks, unchanged.model_copy(update={"noise": 0}))
 
-        loop = Loop(network, config, rank, run)
-        if resume and (run / CHECKPOINT).is_file():
-            loop.restore()
+        loop = Loop(network, config, rank, run / CHECKPOINT)
         network = loop.fit(training, validation, progress)
         outcomes = gather_outcomes(network, validation)
         calibration = calibrate(outcomes)
@@ -109,9 +114,16 @@ def train(
             calibration=calibration,
             balance=fit_balance(outcomes, calibration.at_scale, training),
         )
+        if refit:
+            steps = math.ceil(config.refit * loop.best["step"])
+            again = config.model_copy(update={"max_steps": steps, "first_stage": 0})
+            everything = Sampler(corpus, [*training.tracks, *tracks], again)
+            loop = Loop(network.requires_grad_(), again, rank, run / REFIT_CHECKPOINT)
+            network = loop.fit(everything, None, progress)
         if rank.number == 0:
             save_run(run, card, network)
-            (run / CHECKPOINT).unlink()
+            for checkpoint in run.glob(f"*{CHECKPOINT}"):
+                checkpoint.unlink()
     return card
 
 

@@ -32,13 +32,12 @@ class Outcomes(NamedTuple):
     began: Tensor
 
 
-def validation_loss(network: Network, sampler: Sampler) -> float:
+def validation_losses(network: Network, sampler: Sampler) -> list[Tensor]:
     """On the same cuts every time, and the same measure for every family."""
-    losses = [
+    return [
         at_loss(answer.at, targets.at) + set_loss(answer, targets) / 2
         for answer, targets in _answers(network, sampler, CHECK_CUTS)
     ]
-    return float(torch.stack(losses).mean())
 
 
 def gather_outcomes(network: Network, sampler: Sampler) -> Outcomes:

@@ -3,6 +3,7 @@ import json
 import signal
 import subprocess
 import sys
+from contextlib import suppress
 from dataclasses import replace
 
 import numpy as np
@@ -17,6 +18,7 @@ from foreact.core.manifest import WEIGHTS
 from foreact.core.progress import silent
 from foreact.model.card import load_network, read_card
 from foreact.model.families import build
+from foreact.model.network import PLAIN_TRAINING
 from foreact.training import sampling
 from foreact.training.config import make_config, make_signature
 from foreact.training.corpus import Corpus, cut_validation
@@ -53,7 +55,7 @@ def test_a_killed_run_resumes_to_the_very_same_weights(command, tmp_path):
 
 
 @pytest.mark.parametrize(
-    "stop", [("reading", 3), ("first stage", 1), ("training", 7), ("training", 12)]
+    "stop", [("reading", 3), ("first stage", 1), ("training", 7), ("training", 12), ("refitting", 2)]
 )
 def test_a_run_stopped_in_any_stage_resumes_to_the_same_card(tmp_path, stop):
     def interrupt(what, done, total):
@@ -78,6 +80,27 @@ def test_a_run_is_never_overwritten_or_resumed_as_something_else(tmp_path):
         train(dataset, config.model_copy(update={"seed": 1}), tmp_path, resume=True)
     with pytest.raises(BundleError, match="other data"):
         train(synthetic.scripted(4, seed=1), config, tmp_path, resume=True)
+
+
+@pytest.mark.parametrize("stop", [("training", 160), None])
+def test_a_run_begun_under_the_earlier_defaults_resumes_under_them(tmp_path, stop):
+    def interrupt(what, done, total):
+        if (what, done) == stop:
+            raise KeyboardInterrupt
+
+    small = {"recordings": 1, "cuts": 1, "horizons": 1, "network": {"kernels": [1]}}
+    earlier = {"max_steps": 1500 if stop else 2, "weight_decay": 0.3, "invented": 0, "refit": 0}
+    dataset = synthetic.scripted(4)
+    with suppress(KeyboardInterrupt):
+        train(dataset, tiny.config(**small | earlier), tmp_path, progress=interrupt)
+    brief = json.loads((tmp_path / "run.json").read_text())
+    del brief["training"]["config"]["invented"], brief["training"]["config"]["refit"]
+    (tmp_path / "run.json").write_text(json.dumps(brief))
+
+    today = tiny.config(**small, max_steps=None if stop else 2)
+    assert train(dataset, today, tmp_path, resume=True).training.config.items() > earlier.items()
+    with pytest.raises(BundleError, match=r"begun with weight_decay = 0\.3"):
+        train(dataset, today.model_copy(update={"weight_decay": 1}), tmp_path, resume=True)
 
 
 def test_two_ranks_learn_as_well_as_one_process(command, tmp_path):
@@ -138,7 +161,7 @@ def test_no_feature_from_after_a_cut_is_among_its_steps(tmp_path):
     with (tmp_path / "scratch").open("w+b") as scratch:
         corpus = Corpus(signature, synthetic.ACTIONS, scratch)
         tracks = corpus.add([replace(recording, features=lambda: clock)], silent)
-        sampler = Sampler(corpus, tracks, tiny.config(noise=0, shift=0, stretch=0))
+        sampler = Sampler(corpus, tracks, tiny.config(**PLAIN_TRAINING))
         batch = sampler.batch(np.random.default_rng(0), 8)
     now = 50 - batch.targets.start[:, 0, 0, 2] * batch.times[:, 0, 0]
     newest = batch.steps[batch.streams, batch.cuts - 1, 0]

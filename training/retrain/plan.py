@@ -13,7 +13,7 @@ from foreact.training.retrain.pool import Entry, is_held_out, merge, pick_share
 @dataclass(frozen=True, kw_only=True)
 class Plan:
     dataset: Dataset
-    """The recordings to train on. The held-out ones are not in it."""
+    """The recordings to train on. The held-out ones are its test side."""
     old: tuple[Recording, ...]
     """Recordings of the current version's data that neither version is trained on."""
     new: tuple[Recording, ...]
@@ -29,8 +29,9 @@ class Plan:
     def make(cls, datasets: Sequence[Dataset], current: Manifest | None, journal: Journal) -> Self:
         merged, entries = merge(datasets)
         provenance = current.training if current else Provenance()
-        validated = _keys(entries, provenance.validated_on)
-        seen = validated | _keys(entries, provenance.trained_on)
+        trained = _keys(entries, provenance.trained_on)
+        validated = _keys(entries, provenance.validated_on) - trained
+        seen = validated | trained
         sides = {entry.recording.name: is_held_out(entry) for entry in entries} | journal.held_out
         if origin := current and journal.origin(current.version):
             known, old = set(origin.train), {*origin.train, *origin.held_out}
@@ -54,7 +55,9 @@ class Plan:
         fresh = {entry.key for entry in train} - known
         return cls(
             dataset=replace(
-                merged, train=tuple(entry.recording for entry in train if entry.key not in judges)
+                merged,
+                train=tuple(entry.recording for entry in train if entry.key not in judges),
+                test=tuple(entry.recording for entry in held),
             ),
             old=tuple(entry.recording for entry in entries if entry.key in judges),
             new=tuple(entry.recording for entry in held if entry.key not in old),
