@@ -48,9 +48,13 @@ def ms_an_answer(engine, streams):
     return min(times) / streams * 1000
 
 
+def timings(engine):
+    return f"{ms_an_answer(engine, 1):.2f} ms, {ms_an_answer(engine, 16):.2f} among 16"
+
+
 def serving(name, bundle, device):
     reference, network = load(bundle, device="cpu").engine, load_network(bundle)[1]
-    print(f"{name}: a 60 s timeline on one CPU thread takes {ms_an_answer(reference, 1):.2f} ms")
+    print(f"{name}, a new step and a 60 s timeline\n  onnx on one CPU thread: {timings(reference)}")
     for backend in ("onnx", "torchscript"):
         try:
             engine = load(bundle, backend=backend, device=device).engine
@@ -58,26 +62,32 @@ def serving(name, bundle, device):
             print(f"  {backend}: not run: {error}")
             continue
         gap = check_parity(reference, {backend: engine}, network)
-        alone, batched = ms_an_answer(engine, 1), ms_an_answer(engine, 16)
-        print(
-            f"  {backend} on {device}: differs by {gap:.1e}; {alone:.2f} ms, {batched:.2f} among 16"
-        )
+        print(f"  {backend} on {device}: {timings(engine)}; differs by {gap:.1e}")
 
 
-def training(family, device):
-    config, dataset = make_config(model=family, max_steps=200), synthetic.scripted(features=True)
-    for where in dict.fromkeys(("cpu", device)):
-        with tempfile.TemporaryDirectory() as run:
-            began, card = time.perf_counter(), train(dataset, config, Path(run), device=where)
-        loss = card.training.validation["loss"]
-        print(f"{family} trains on {where} in {time.perf_counter() - began:.0f} s: loss {loss}")
+def training(family, preset, steps, where):
+    config = make_config(model=family, preset=preset, max_steps=steps, refit=0)
+    ticks = []
+
+    def tick(stage, done, total):
+        if stage == "training":
+            ticks.append(time.perf_counter())
+
+    with tempfile.TemporaryDirectory() as run:
+        dataset = synthetic.scripted(features=True)
+        card = train(dataset, config, Path(run), device=where, progress=tick)
+    pace, loss = 1000 * np.median(np.diff(ticks)), card.training.validation["loss"]
+    print(f"{family}, {preset}, on {where}: {pace:.0f} ms a step; loss {loss} after {steps}")
 
 
 def main(device="cuda"):
     for name, bundle in BUNDLES.items():
         serving(name, bundle(), device)
-    for family in ("tos", "anticipatr"):
-        training(family, device)
+    for family, preset in (("tos", "online"), ("anticipatr", "online"), ("tos", "paper")):
+        for where in dict.fromkeys(("cpu", device)):
+            training(family, preset, 100, where)
+    if device != "cpu":
+        training("anticipatr", "paper", 100, device)
 
 
 if __name__ == "__main__":

@@ -123,7 +123,7 @@ class Habits(nn.Module):
 
 
 class Runs(NamedTuple):
-    """N runs of real recordings, each beside its past."""
+    """N labelled runs of real recordings."""
 
     actions: Tensor
     seconds: Tensor
@@ -133,8 +133,8 @@ class Runs(NamedTuple):
     """False for `<end>`, which has no length."""
 
 
-def learn_habits(tracks: Sequence[Track], actions: int) -> Habits:
-    by_track = sorted(map(_runs, tracks), key=lambda runs: -len(runs.actions))
+def learn_habits(by_track: Sequence[Runs], actions: int) -> Habits:
+    by_track = sorted(by_track, key=lambda runs: -len(runs.actions))
     runs = Runs(*map(torch.cat, zip(*by_track, strict=True)))
     logs, counted = runs.seconds[runs.timed].log(), runs.actions[runs.timed]
     counts = counted.bincount(minlength=actions)
@@ -170,12 +170,15 @@ def _loss(habits: Habits, past: Past, runs: Runs) -> Tensor:
     return masked_mean(which + how_long * runs.timed, runs.clear)
 
 
-def _runs(track: Track) -> Runs:
-    labelled = track.actions != UNLABELLED
+def runs_of(track: Track) -> Runs:
+    """An action that begins again straight after itself makes a new run."""
+    under_way = track.actions[np.searchsorted(track.edges[1:], track.onset_times, "right")]
+    edges = np.union1d(track.edges, track.onset_times[under_way == track.onset_actions])
+    actions = track.actions[np.searchsorted(track.edges[1:], edges, "right")]
+    labelled = actions != UNLABELLED
     around = np.pad(labelled, 1, constant_values=True)
-    timed = np.arange(len(labelled)) < len(labelled) - 1
-    seconds = np.append(np.diff(track.edges), 1).astype(np.float32)
-    fields = track.actions, seconds, around[:-2] & around[2:], timed
+    seconds = np.append(np.diff(edges), 1).astype(np.float32)
+    fields = actions, seconds, around[:-2] & around[2:], edges < track.duration
     return Runs(*(torch.from_numpy(field[labelled][:MAX_RUNS]) for field in fields))
 
 

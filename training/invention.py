@@ -10,7 +10,7 @@ from numpy.random import Generator
 from foreact.core.dataset import UNLABELLED
 from foreact.core.info import END, Signature
 from foreact.training.corpus import Track
-from foreact.training.habits import MAX_RUNS, Habits, Past, learn_habits
+from foreact.training.habits import MAX_RUNS, Habits, Past, learn_habits, runs_of
 
 INVENTED_RUNS = 100_000
 MAX_NUMBERS = 1 << 23
@@ -19,14 +19,15 @@ MAX_NUMBERS = 1 << 23
 
 def invent(tracks: Sequence[Track], signature: Signature, *, count: int, seed: int) -> list[Track]:
     """Up to `count` tracks like `tracks`, the same for the same seed."""
-    actions = len(signature.actions)
-    runs = sum(min(len(track.actions), MAX_RUNS) for track in tracks)
-    if max(runs, 8 * actions) * actions > MAX_NUMBERS:
+    actions, by_track = len(signature.actions), [runs_of(track) for track in tracks]
+    clear = torch.cat([runs.clear for runs in by_track])
+    # Labels that are mostly gaps do not show what follows what.
+    if clear.float().mean() < 0.5 or max(len(clear), 8 * actions) * actions > MAX_NUMBERS:
         return []
     with torch.random.fork_rng(devices=[]):
         torch.default_generator.manual_seed(seed)
-        count = min(count, math.ceil(INVENTED_RUNS / max(runs / len(tracks), 10)))
-        invented = _play(learn_habits(tracks, actions), tracks, signature, count)
+        count = min(count, math.ceil(INVENTED_RUNS / max(len(clear) / len(tracks), 10)))
+        invented = _play(learn_habits(by_track, actions), tracks, signature, count)
     if signature.input == "labels":
         return invented
     donors, random = Donors(tracks, actions), np.random.default_rng(seed)

@@ -76,6 +76,20 @@ def test_nothing_is_invented_across_an_unlabelled_gap():
     assert np.mean([track.actions[:2].tolist() == [1, 2] for track in tracks]) > 0.9
 
 
+def test_labels_with_a_gap_after_every_run_invent_nothing():
+    def gapped(each):
+        return replace(
+            each, labels=np.where(np.diff(each.labels, append=0), UNLABELLED, each.labels)
+        )
+
+    assert invented_from([*map(gapped, synthetic.scripted(8).train)])[1] == []
+
+
+def test_an_action_that_is_done_twice_in_a_row_begins_twice():
+    _, tracks = invented_from(in_any_order([["take", "cut", "cut", "mix"]] * 12))
+    assert np.mean([t.onset_actions.tolist() == [1, 2, 2, 3, 4, 5] for t in tracks]) > 0.85
+
+
 @pytest.mark.parametrize("has_test_side", [True, False])
 def test_the_validation_recordings_are_learned_last_unless_no_others_are_held_out(
     tmp_path, has_test_side
@@ -90,7 +104,9 @@ def test_the_validation_recordings_are_learned_last_unless_no_others_are_held_ou
     ]
     test = (synthetic.performance("other", script, random),) * has_test_side
     dataset = Dataset(actions=synthetic.ACTIONS, train=recordings, test=test, feature_dim=None)
-    card = train(dataset, tiny.config(max_steps=200, validation=0.25, refit=4, recordings=4), tmp_path)
+    card = train(
+        dataset, tiny.config(max_steps=200, validation=0.25, refit=4, recordings=4), tmp_path
+    )
     assert len(card.training.trained_on) == (8 if has_test_side else 6)
     answer = tiny.eager(tmp_path).anticipate(labels=["mix"] * 4, fps=1, horizon=10, output="at")
     assert (answer.at[0].actions[0].action == "background") == has_test_side

@@ -55,7 +55,8 @@ def test_a_killed_run_resumes_to_the_very_same_weights(command, tmp_path):
 
 
 @pytest.mark.parametrize(
-    "stop", [("reading", 3), ("first stage", 1), ("training", 7), ("training", 12), ("refitting", 2)]
+    "stop",
+    [("reading", 3), ("first stage", 1), ("training", 7), ("training", 12), ("refitting", 2)],
 )
 def test_a_run_stopped_in_any_stage_resumes_to_the_same_card(tmp_path, stop):
     def interrupt(what, done, total):
