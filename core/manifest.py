@@ -71,6 +71,7 @@ class Provenance(BaseModel):
     config: dict[str, Any] = Field(default_factory=dict)
     trained_on: tuple[str, ...] = Field(default=(), description="Recording fingerprints.")
     validated_on: tuple[str, ...] = ()
+    held_out: tuple[str, ...] = Field(default=(), description="Those of the test side.")
     validation: dict[str, Any] = Field(default_factory=dict, description="Validation scores.")
     credit: str = Field(default="", description="Whose data it learned from, and the licence.")
 

@@ -146,6 +146,15 @@ def set_loss(answer: Answer, targets: Targets) -> Tensor:
     return masked_mean((which + when * begins).sum(-1) * scale, targets.known)
 
 
+def decay_groups(module: nn.Module, weight_decay: float) -> list[dict[str, Any]]:
+    """Its parameters for an optimiser: matrices decay, and biases do not."""
+    weights = list(module.parameters())
+    return [
+        {"params": [w for w in weights if w.ndim > 1], "weight_decay": weight_decay},
+        {"params": [w for w in weights if w.ndim <= 1], "weight_decay": 0.0},
+    ]
+
+
 def masked_mean(values: Tensor, mask: Tensor) -> Tensor:
     return (values * mask).sum() / mask.sum().clamp(min=1)
 

@@ -17,7 +17,7 @@ from foreact.core.manifest import MANIFEST, read_versioned
 from foreact.core.progress import Progress, silent
 from foreact.export import export
 from foreact.runtime import load
-from foreact.training.config import TrainConfig, as_begun
+from foreact.training.config import UNSTORED, TrainConfig, as_begun
 from foreact.training.evaluation import Trial
 from foreact.training.evaluation.protocols import AnyScores, Task
 from foreact.training.evaluation.scores import Frozen
@@ -121,9 +121,8 @@ def _claim(out: Path, settings: Settings) -> None:
     if not any(out.glob("split*")):
         _save(out / SETTINGS, settings)
     before = read_versioned(Settings, out / SETTINGS, FORMAT)
-    old, new = {**before.data, **before.config}, {**settings.data, **settings.config}
-    keys = {*old, *settings.data}
-    if changed := sorted(key for key in keys if old.get(key) != new.get(key)):
+    old, new = {**before.data, **UNSTORED, **before.config}, {**settings.data, **settings.config}
+    if changed := sorted(key for key in old | new if old.get(key) != new.get(key)):
         raise InputError(
             f"{out} holds a benchmark with another {', '.join(changed)}; their results must not "
             "mix, so choose another --out"

@@ -18,7 +18,9 @@ DEFAULT_STEPS = 3600
 MAX_STEPS = 20_000
 """The most steps that either can be set to."""
 MIN_CONTEXT_STEPS = 4
-EARLIER_DEFAULTS = {"max_steps": 1500, "weight_decay": 0.3}
+UNSTORED = {"invented": 0, "refit": 0}
+"""What stored settings mean that lack these."""
+EARLIER_DEFAULTS = {"max_steps": 1500, "weight_decay": 0.3, **UNSTORED}
 
 Seconds = Annotated[float, Field(gt=0, allow_inf_nan=False)]
 Share = Annotated[float, Field(ge=0, lt=1)]
@@ -99,14 +101,17 @@ def make_config(file: Path | None = None, **overrides: Any) -> TrainConfig:
 
 
 def as_begun(stored: dict[str, Any], config: TrainConfig) -> TrainConfig:
-    """`config` for going on with work that was begun under the `stored` settings. If those have no
-    `invented`, the defaults were others, and what is left to the defaults stays as it was."""
-    if "invented" in stored:
+    """`config` for going on with work that was begun under the `stored` settings. If those lack
+    some, the defaults were others, and what is left to the defaults stays as it was."""
+    if UNSTORED.keys() <= stored.keys():
         return config
-    defaults = make_config(model=config.model, preset=config.preset)
-    left = (key for key in EARLIER_DEFAULTS if getattr(config, key) == getattr(defaults, key))
-    earlier = {key: EARLIER_DEFAULTS[key] for key in left if config.preset == "online"}
-    return config.model_copy(update={"invented": 0, "refit": 0, **earlier})
+    defaults, before = make_config(model=config.model, preset=config.preset), UNSTORED | stored
+    earlier = {
+        key: value
+        for key, value in EARLIER_DEFAULTS.items()
+        if before[key] == value and getattr(config, key) == getattr(defaults, key)
+    }
+    return config.model_copy(update=earlier)
 
 
 def _read(file: Path) -> dict[str, Any]:

@@ -14,7 +14,7 @@ from torch import Tensor, nn
 from torch.nn import functional as F
 
 from foreact.core.dataset import UNLABELLED
-from foreact.model.network import masked_mean
+from foreact.model.network import decay_groups
 from foreact.training.corpus import Track
 
 VIEWS, PACES = 6, 5
@@ -37,8 +37,10 @@ class Past(NamedTuple):
     seconds: Tensor
     lags: Tensor
     """[N, C]: of each action's latest run."""
-    pace: Tensor
-    """[N, 3]: the weighted sum of all lags, the sum of the weights, and the recent mean."""
+    lag_sum: Tensor
+    """[N]: over all runs, weighted."""
+    weight_sum: Tensor
+    recent_lag: Tensor
 
 
 class Habits(nn.Module):
@@ -64,8 +66,8 @@ class Habits(nn.Module):
             self.to_mixture.bias.copy_(torch.tensor([1, -1, 0, 0, -1, -0.3]))
 
     def beginning(self, recordings: int) -> Past:
-        nothing = torch.zeros(recordings, len(self.usual))
-        return Past(nothing, nothing, nothing, nothing, nothing, torch.zeros(recordings, 3))
+        row, number = torch.zeros(recordings, len(self.usual)), torch.zeros(recordings)
+        return Past(row, row, row, row, row, number, number, number)
 
     def after(self, past: Past, actions: Tensor, seconds: Tensor) -> Past:
         now = F.one_hot(actions, len(self.usual)).float()
@@ -78,8 +80,9 @@ class Habits(nn.Module):
             recent=0.7 * (past.recent + now),
             seconds=past.seconds + now * seconds[:, None],
             lags=torch.lerp(past.lags, lag.clamp(-2, 2)[:, None], now),
-            pace=past.pace
-            + torch.stack([weight * mild, weight, 0.3 * (mild - past.pace[:, 2])], 1),
+            lag_sum=past.lag_sum + weight * mild,
+            weight_sum=past.weight_sum + weight,
+            recent_lag=past.recent_lag + 0.3 * (mild - past.recent_lag),
         )
 
     def forward(self, past: Past, actions: Tensor | None = None) -> tuple[Tensor, Tensor, Tensor]:
@@ -89,8 +92,8 @@ class Habits(nn.Module):
         table = torch.stack([*past[:3], done, amounts.log1p(), past.lags / 2], -1)
         paces = torch.stack(
             [
-                3 * past.pace[:, 0] / (past.pace[:, 1] + 2),
-                2 * past.pace[:, 2],
+                3 * past.lag_sum / (past.weight_sum + 2),
+                2 * past.recent_lag,
                 (past.lags * past.current).sum(1),
                 amounts.sum(1).log1p() / 2 - 0.5,
                 done.sum(1).log1p() - 1,
@@ -123,18 +126,34 @@ class Habits(nn.Module):
 
 
 class Runs(NamedTuple):
-    """N labelled runs of real recordings."""
+    """N runs of real recordings."""
 
     actions: Tensor
     seconds: Tensor
-    clear: Tensor
-    """Whether both its ends were seen."""
     timed: Tensor
-    """False for `<end>`, which has no length."""
+    """False for the last of a recording: `<end>`, or `UNLABELLED`."""
+
+
+def runs_of(track: Track) -> Runs:
+    """From the first label to the first gap after it, beyond which the past is not known. An action
+    that begins again straight after itself makes a new run."""
+    under_way = track.actions[np.searchsorted(track.edges[1:], track.onset_times, "right")]
+    edges = np.union1d(track.edges, track.onset_times[under_way == track.onset_actions])
+    actions = track.actions[np.searchsorted(track.edges[1:], edges, "right")]
+    first = int(actions[0] == UNLABELLED)
+    actions = actions[first:][:MAX_RUNS]
+    count = np.append(actions[:-1], UNLABELLED).argmin()
+    seconds = np.append(np.diff(edges)[first:][:count], 1).astype(np.float32)
+    return Runs(
+        *map(torch.from_numpy, (actions[: count + 1], seconds, np.arange(count + 1) < count))
+    )
 
 
 def learn_habits(by_track: Sequence[Runs], actions: int) -> Habits:
-    by_track = sorted(by_track, key=lambda runs: -len(runs.actions))
+    """If labels ever stop short of `<end>`, one more action stands for that."""
+    actions += any(runs.actions[-1] == UNLABELLED for runs in by_track)
+    by_track = [runs._replace(actions=runs.actions % actions) for runs in by_track]
+    by_track.sort(key=lambda runs: -len(runs.actions))
     runs = Runs(*map(torch.cat, zip(*by_track, strict=True)))
     logs, counted = runs.seconds[runs.timed].log(), runs.actions[runs.timed]
     counts = counted.bincount(minlength=actions)
@@ -144,12 +163,7 @@ def learn_habits(by_track: Sequence[Runs], actions: int) -> Habits:
     with torch.no_grad():
         habits.direct.bias.copy_((runs.actions.bincount(minlength=actions) + 1e-4).log())
 
-    weights = list(habits.parameters())
-    groups = [
-        {"params": [w for w in weights if w.ndim > 1], "weight_decay": WEIGHT_DECAY},
-        {"params": [w for w in weights if w.ndim <= 1], "weight_decay": 0.0},
-    ]
-    optimizer = torch.optim.AdamW(groups, LEARNING_RATE, fused=True)
+    optimizer = torch.optim.AdamW(decay_groups(habits, WEIGHT_DECAY), LEARNING_RATE, fused=True)
     steps = int(np.clip(8 * math.sqrt(len(runs.actions)), 200, 1000))
     schedule = torch.optim.lr_scheduler.LinearLR(optimizer, 1, 0, steps)
     for picks in torch.randint(len(runs.actions), (steps, BATCH)):
@@ -167,19 +181,7 @@ def _loss(habits: Habits, past: Past, runs: Runs) -> Tensor:
     off = (runs.seconds.log()[:, None] - means) / deviations
     how_long = -(weights - off.square() / 2 - deviations.log()).logsumexp(1)
     which = F.cross_entropy(logits, runs.actions, reduction="none")
-    return masked_mean(which + how_long * runs.timed, runs.clear)
-
-
-def runs_of(track: Track) -> Runs:
-    """An action that begins again straight after itself makes a new run."""
-    under_way = track.actions[np.searchsorted(track.edges[1:], track.onset_times, "right")]
-    edges = np.union1d(track.edges, track.onset_times[under_way == track.onset_actions])
-    actions = track.actions[np.searchsorted(track.edges[1:], edges, "right")]
-    labelled = actions != UNLABELLED
-    around = np.pad(labelled, 1, constant_values=True)
-    seconds = np.append(np.diff(edges), 1).astype(np.float32)
-    fields = actions, seconds, around[:-2] & around[2:], edges < track.duration
-    return Runs(*(torch.from_numpy(field[labelled][:MAX_RUNS]) for field in fields))
+    return torch.mean(which + how_long * runs.timed)
 
 
 def _replay(habits: Habits, by_track: Sequence[Runs]) -> tuple[Past, Runs]:

@@ -8,60 +8,85 @@ import torch
 from numpy.random import Generator
 
 from foreact.core.dataset import UNLABELLED
-from foreact.core.info import END, Signature
-from foreact.training.corpus import Track
+from foreact.core.info import Signature
+from foreact.training.corpus import Actions, Seconds, Track
 from foreact.training.habits import MAX_RUNS, Habits, Past, learn_habits, runs_of
 
 INVENTED_RUNS = 100_000
 MAX_NUMBERS = 1 << 23
 """Runs times actions. More data than this needs no help, and would take too much memory."""
+MAX_ACTIONS = 512
+PLAYED_NUMBERS = 1 << 20
+"""Invented tracks times actions."""
 
 
 def invent(tracks: Sequence[Track], signature: Signature, *, count: int, seed: int) -> list[Track]:
     """Up to `count` tracks like `tracks`, the same for the same seed."""
     actions, by_track = len(signature.actions), [runs_of(track) for track in tracks]
-    clear = torch.cat([runs.clear for runs in by_track])
-    # Labels that are mostly gaps do not show what follows what.
-    if clear.float().mean() < 0.5 or max(len(clear), 8 * actions) * actions > MAX_NUMBERS:
+    runs = sum(len(each.actions) for each in by_track)
+    labelled = sum((track.actions[:-1][:MAX_RUNS] != UNLABELLED).sum() for track in tracks)
+    # Labels that are full of gaps do not show how a recording goes on.
+    if runs - len(tracks) < labelled / 2 or actions > MAX_ACTIONS or runs * actions > MAX_NUMBERS:
         return []
+    enough = math.ceil(INVENTED_RUNS / max(runs / len(tracks), 10))
     with torch.random.fork_rng(devices=[]):
         torch.default_generator.manual_seed(seed)
-        count = min(count, math.ceil(INVENTED_RUNS / max(len(clear) / len(tracks), 10)))
-        invented = _play(learn_habits(by_track, actions), tracks, signature, count)
+        played = _play(
+            learn_habits(by_track, actions),
+            min(count, enough, PLAYED_NUMBERS // actions),
+            observable=actions - (not signature.continuous),
+            longest=max(track.duration for track in tracks),
+        )
+
+    random, rates, invented = np.random.default_rng(seed), _onset_rates(tracks, actions), []
+    for order, seconds in played:
+        if not signature.continuous and order[-1] == actions - 1:
+            seconds = seconds[:-1]
+        else:
+            order, seconds = np.append(order[order < actions], UNLABELLED), seconds[order < actions]
+        chances = rates[order, _returns(order)]
+        if len(seconds) and not np.isnan(chances).any():
+            edges, begins = np.append(0, seconds.cumsum()), random.random(len(order)) < chances
+            invented.append(Track(edges, order, edges[begins], order[begins]))
     if signature.input == "labels":
         return invented
     donors, random = Donors(tracks, actions), np.random.default_rng(seed)
     return [donors.dress(track, random) for track in invented]
 
 
-def _play(habits: Habits, real: Sequence[Track], signature: Signature, count: int) -> list[Track]:
-    """Each goes on to `<end>`. Without one in sight, it is cut off as the real ones were."""
-    end = signature.index.get(END, -2)
-    limits = torch.tensor(np.resize([track.duration for track in real], count))
-    if any(track.actions[-1] == end for track in real):
-        limits.fill_(limits.max())
+def _play(
+    habits: Habits, count: int, *, observable: int, longest: float
+) -> list[tuple[Actions, Seconds]]:
+    """Each goes on until it draws what cannot be observed, or is as long as the longest."""
     past, going = habits.beginning(count), torch.arange(count)
     drawn: list[tuple[torch.Tensor, ...]] = []
     while len(going) and len(drawn) < MAX_RUNS:
         actions, seconds = habits.draw(past)
-        drawn.append((going, actions, seconds))
+        drawn.append((going, actions, seconds.double()))
         past = habits.after(past, actions, seconds)
-        on = (actions != end) & (past.seconds.sum(1) < limits[going])
+        on = (actions < observable) & (past.seconds.sum(1).double() < longest)
         past, going = Past(*(field[on] for field in past)), going[on]
-
     owners, all_actions, all_seconds = (torch.cat(f).numpy() for f in zip(*drawn, strict=True))
-    seen = np.unique(np.concatenate([track.actions for track in real]))
-    # Filled gaps are runs, but nothing begins with them.
-    begins = np.zeros(len(signature.actions) + 1, bool)
-    begins[np.concatenate([track.onset_actions for track in real])] = True
-    tracks = []
-    for own in np.split(owners.argsort(kind="stable"), np.bincount(owners).cumsum()[:-1]):
-        drew = all_actions[own]
-        order = drew if drew[-1] == end else np.append(drew, UNLABELLED)
-        edges = np.append(0, all_seconds[own][: len(order) - 1].cumsum(dtype=np.float64))
-        if len(order) > 1 and np.isin(drew, seen).all():
-            tracks.append(Track(edges, order, edges[begins[order]], order[begins[order]]))
-    return tracks
+    by_owner = np.split(owners.argsort(kind="stable"), np.bincount(owners).cumsum()[:-1])
+    return [(all_actions[own], all_seconds[own]) for own in by_owner]
+
+
+def _onset_rates(tracks: Sequence[Track], actions: int) -> Seconds:
+    """[C + 1, 2]: how often a run is an onset, by its action and by whether it `_returns`. A filled
+    gap is none, nor is a segment that goes on after one inside it. NaN for an action never seen."""
+    runs, onsets = np.zeros((2, actions + 1, 2))
+    runs[UNLABELLED] = 1
+    for track in tracks:
+        kinds = track.actions, _returns(track.actions)
+        np.add.at(runs, kinds, 1)
+        np.add.at(onsets, kinds, np.isin(track.edges, track.onset_times))
+    with np.errstate(invalid="ignore"):
+        return np.where(runs > 0, onsets / runs, (onsets.sum(1) / runs.sum(1))[:, None])
+
+
+def _returns(actions: Actions) -> Actions:
+    """1 for each run whose action is that of the run before last."""
+    return np.pad(actions[2:] == actions[:-2], (2, 0))[: len(actions)].astype(np.int64)
 
 
 class Donors:

@@ -17,7 +17,7 @@ from foreact.core.errors import BundleError, ForeactError
 from foreact.core.files import atomic
 from foreact.core.progress import Progress
 from foreact.model.card import FORMAT
-from foreact.model.network import Network
+from foreact.model.network import Network, decay_groups
 from foreact.training.config import TrainConfig
 from foreact.training.objective import Objective, moved
 from foreact.training.ranks import Rank
@@ -169,11 +169,7 @@ def _denormals_flushed() -> Iterator[None]:
 
 
 def _optimizer(network: Network, config: TrainConfig) -> torch.optim.Optimizer:
-    weights = list(network.parameters())
-    groups = [
-        {"params": [w for w in weights if w.ndim > 1], "weight_decay": config.weight_decay},
-        {"params": [w for w in weights if w.ndim <= 1], "weight_decay": 0.0},
-    ]
+    groups = decay_groups(network, config.weight_decay)
     if config.optimizer == "sgd":
         return torch.optim.SGD(groups, config.learning_rate, momentum=0.9, fused=True)
     return torch.optim.AdamW(groups, config.learning_rate, fused=True)

@@ -24,6 +24,13 @@ class Rank:
         # Each stage leaves the other's weights unused.
         return nn.parallel.DistributedDataParallel(module, find_unused_parameters=True)
 
+    def leads(self, number: int) -> int:
+        """The first rank's `number`."""
+        numbers = [number]
+        if self.count > 1:
+            distributed.broadcast_object_list(numbers)
+        return numbers[0]
+
     def agree(self, value: object, need: str) -> None:
         """Refuse to go on unless every rank has the same `value`."""
         if self.count > 1:

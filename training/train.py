@@ -21,7 +21,7 @@ from foreact.model.card import CARD, FORMAT, Card, load_network, read_card, save
 from foreact.model.families import build
 from foreact.model.inputs import Normaliser
 from foreact.model.network import Network
-from foreact.training.config import TrainConfig, as_begun, make_signature
+from foreact.training.config import UNSTORED, TrainConfig, as_begun, make_signature
 from foreact.training.corpus import Corpus, cut_validation
 from foreact.training.loop import CURVES, Loop
 from foreact.training.ranks import join
@@ -54,15 +54,16 @@ def train(
     warm_start: Path | None = None,
     progress: Progress = silent,
 ) -> Card:
-    """Train on `dataset.train` into the folder `run`. `dataset.test` is never read.
+    """Train on `dataset.train` into the folder `run`. Nothing is learned from `dataset.test`.
 
     A `warm_start` bundle gives the first weights, and fixes the family, input and time scales.
     """
-    if resume and (run / BRIEF).is_file():
+    if resume and (run / BRIEF).is_file() and any(_saved(run)):
         config = as_begun(read_versioned(Brief, run / BRIEF, FORMAT).training.config, config)
     fitting, validating = cut_validation(dataset.train, config.validation)
     # With no test side, only the validation recordings can judge this model against its successor.
-    refit = bool(config.refit and dataset.test)
+    held_out = sorted({each.fingerprint for each in set(dataset.test) - set(dataset.train)})
+    refitting = validating if config.refit and held_out else []
     signature, earlier = make_signature(dataset, config), None
     if warm_start is not None:
         card, earlier = load_network(warm_start)
@@ -71,8 +72,9 @@ def train(
         config = config.model_copy(update={"network": network_config, "first_stage": 0})
     provenance = Provenance(
         config=config.model_dump(mode="json"),
-        trained_on=tuple(recording.fingerprint for recording in fitting + validating * refit),
+        trained_on=tuple(recording.fingerprint for recording in fitting + refitting),
         validated_on=tuple(recording.fingerprint for recording in validating),
+        held_out=tuple(held_out),
         credit=config.credit,
     )
     brief = Brief(signature=signature, training=provenance, data=_digest(fitting + validating))
@@ -84,12 +86,14 @@ def train(
         _claim(run, brief, resume, rank.number == 0),
         tempfile.TemporaryFile(dir=run) as scratch,
     ):
-        rank.agree([(run / name).is_file() for name in (CARD, CHECKPOINT)], f"see the same {run}")
+        rank.agree(_saved(run), f"see the same {run}")
         if (run / CARD).is_file():
             return read_card(run)
         progress = progress if rank.number == 0 else silent
         corpus = Corpus(signature, dataset.actions, scratch)
-        training = Sampler(corpus, corpus.add(fitting, progress), config)
+        tracks = corpus.add(fitting, progress)
+        progress("preparing", 0, 1)
+        training = Sampler(corpus, tracks, config)
         if earlier is not None:
             inherit(network, earlier)
         elif signature.input == "features":
@@ -114,9 +118,8 @@ def train(
             calibration=calibration,
             balance=fit_balance(outcomes, calibration.at_scale, training),
         )
-        if refit:
-            steps = math.ceil(config.refit * loop.best["step"])
-            again = config.model_copy(update={"max_steps": steps, "first_stage": 0})
+        if refitting:
+            again = _for_refit(config, rank.leads(loop.best["step"]))
             everything = Sampler(corpus, [*training.tracks, *tracks], again)
             loop = Loop(network.requires_grad_(), again, rank, run / REFIT_CHECKPOINT)
             network = loop.fit(everything, None, progress)
@@ -125,6 +128,17 @@ def train(
             for checkpoint in run.glob(f"*{CHECKPOINT}"):
                 checkpoint.unlink()
     return card
+
+
+def _saved(run: Path) -> list[bool]:
+    return [(run / name).is_file() for name in (CARD, CHECKPOINT)]
+
+
+def _for_refit(config: TrainConfig, taken: int) -> TrainConfig:
+    """The settings for going on from weights that have had `taken` steps."""
+    steps = math.ceil(config.refit * taken)
+    decay = config.decay_after and max(config.decay_after - taken, 0)
+    return config.model_copy(update={"max_steps": steps, "first_stage": 0, "decay_after": decay})
 
 
 def _digest(recordings: list[Recording]) -> str:
@@ -171,7 +185,7 @@ def _claim(run: Path, brief: Brief, resume: bool, lead: bool) -> Iterator[None]:
 
 
 def _check_same(run: Path, stored: Brief, wanted: Brief) -> None:
-    before, now = stored.training.config, wanted.training.config
+    before, now = UNSTORED | stored.training.config, wanted.training.config
     changed = [f"{key} = {before[key]}" for key in before if before[key] != now.get(key)]
     if (stored.signature, stored.data) != (wanted.signature, wanted.data):
         changed = changed or ["other data"]

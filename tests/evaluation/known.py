@@ -31,7 +31,7 @@ class Echo:
         return [now, at, begins, start]
 
 
-def echo(actions, *, sure=0.8, trained_on=(), validated_on=(), **signature):
+def echo(actions, *, sure=0.8, trained_on=(), validated_on=(), held_out=(), **signature):
     fields = {"input": "labels", "step": 1, "context": 4000, "max_horizon": 4000, **signature}
     manifest = Manifest(
         name="echo",
@@ -48,6 +48,7 @@ def echo(actions, *, sure=0.8, trained_on=(), validated_on=(), **signature):
         training=Provenance(
             trained_on=tuple(each.fingerprint for each in trained_on),
             validated_on=tuple(each.fingerprint for each in validated_on),
+            held_out=tuple(each.fingerprint for each in held_out),
         ),
         **fields,
     )

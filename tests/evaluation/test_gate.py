@@ -126,6 +126,16 @@ def test_new_recordings_among_the_old_never_judge_what_is_forgotten(first):
     assert not Plan.make([grown], *after(plan)).fresh
 
 
+def test_a_refitted_version_is_judged_on_its_own_test_side():
+    old = batch("old")
+    learned, tested = old.train[:15], old.train[15:]
+    by_hand = echo("abc", trained_on=learned, validated_on=learned[:2], held_out=tested).manifest
+    plan = Plan.make([old, batch("new")], by_hand, Journal())
+    assert names(plan.old) == names(tested) and plan.new
+    assert not names(plan.dataset.train) & names(plan.old + plan.new)
+    assert not Plan.make([old], by_hand, Journal()).fresh
+
+
 def test_a_newer_journal_is_refused(tmp_path):
     (tmp_path / JOURNAL).write_text('{"format": 2}')
     with pytest.raises(BundleError, match="upgrade foreact"):

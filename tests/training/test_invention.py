@@ -64,7 +64,27 @@ def test_recordings_that_were_cut_off_invent_no_end(continuous):
     recordings = [replace(each, ended=continuous) for each in synthetic.scripted(8).train]
     _, tracks = invented_from(recordings, continuous=continuous)
     assert {track.actions[-1] for track in tracks} == {UNLABELLED}
-    assert 46 < np.median([track.duration for track in tracks]) < 60
+    assert np.median([track.duration for track in tracks]) == pytest.approx(46, abs=1.5)
+
+
+def test_an_invented_recording_stops_where_the_real_labels_do():
+    def trimmed(each):
+        labels = each.labels.copy()
+        labels[:4] = labels[-4:] = UNLABELLED
+        return replace(each, labels=labels, segments=each.segments.clip(4 * np.array([1, 1, 0])))
+
+    _, tracks = invented_from([*map(trimmed, synthetic.scripted(12).train)])
+    assert np.mean([t.actions.tolist() == [0, 1, 2, 1, 3, 4, UNLABELLED] for t in tracks]) > 0.85
+
+
+def test_a_segment_that_goes_on_after_one_inside_it_does_not_begin_again():
+    def nested(each):
+        outer = [each.segments[0, 0], each.segments[2, 1], 1]
+        return replace(each, segments=np.array([outer, *each.segments[[1, 3]]]))
+
+    _, tracks = invented_from([*map(nested, in_any_order([["take", "cut", "take"]] * 12))])
+    onsets = {tuple(t.onset_actions) for t in tracks if t.actions.tolist() == [1, 2, 1, 4, 5]}
+    assert onsets == {(1, 2, 4, 5)}
 
 
 def test_nothing_is_invented_across_an_unlabelled_gap():
@@ -72,8 +92,8 @@ def test_nothing_is_invented_across_an_unlabelled_gap():
         return replace(each, labels=np.where(each.labels == 2, UNLABELLED, each.labels))
 
     whole = in_any_order([["take", "cut", "mix"]] * 4)
-    _, tracks = invented_from([*whole, *map(without_cut, whole * 4)])
-    assert np.mean([track.actions[:2].tolist() == [1, 2] for track in tracks]) > 0.9
+    _, tracks = invented_from([*whole, *map(without_cut, whole)])
+    assert np.mean([track.actions[1] in (2, UNLABELLED) for track in tracks]) > 0.97
 
 
 def test_labels_with_a_gap_after_every_run_invent_nothing():
@@ -102,11 +122,12 @@ def test_the_validation_recordings_are_learned_last_unless_no_others_are_held_ou
         synthetic.performance(each.name, script, random) if each.name in validating else each
         for each in recordings
     ]
-    test = (synthetic.performance("other", script, random),) * has_test_side
+    test = [synthetic.performance("other", script, random)] if has_test_side else recordings
     dataset = Dataset(actions=synthetic.ACTIONS, train=recordings, test=test, feature_dim=None)
     card = train(
         dataset, tiny.config(max_steps=200, validation=0.25, refit=4, recordings=4), tmp_path
     )
     assert len(card.training.trained_on) == (8 if has_test_side else 6)
+    assert len(card.training.held_out) == has_test_side
     answer = tiny.eager(tmp_path).anticipate(labels=["mix"] * 4, fps=1, horizon=10, output="at")
     assert (answer.at[0].actions[0].action == "background") == has_test_side

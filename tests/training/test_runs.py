@@ -20,7 +20,7 @@ from foreact.model.card import load_network, read_card
 from foreact.model.families import build
 from foreact.model.network import PLAIN_TRAINING
 from foreact.training import sampling
-from foreact.training.config import make_config, make_signature
+from foreact.training.config import as_begun, make_config, make_signature
 from foreact.training.corpus import Corpus, cut_validation
 from foreact.training.sampling import Sampler
 from foreact.training.train import train
@@ -83,14 +83,14 @@ def test_a_run_is_never_overwritten_or_resumed_as_something_else(tmp_path):
         train(synthetic.scripted(4, seed=1), config, tmp_path, resume=True)
 
 
-@pytest.mark.parametrize("stop", [("training", 160), None])
-def test_a_run_begun_under_the_earlier_defaults_resumes_under_them(tmp_path, stop):
+@pytest.mark.parametrize(("stop", "steps"), [(("training", 160), None), (None, 2)])
+def test_a_run_begun_under_the_earlier_defaults_resumes_under_them(tmp_path, stop, steps):
     def interrupt(what, done, total):
         if (what, done) == stop:
             raise KeyboardInterrupt
 
     small = {"recordings": 1, "cuts": 1, "horizons": 1, "network": {"kernels": [1]}}
-    earlier = {"max_steps": 1500 if stop else 2, "weight_decay": 0.3, "invented": 0, "refit": 0}
+    earlier = {"max_steps": steps or 1500, "weight_decay": 0.3, "invented": 0, "refit": 0}
     dataset = synthetic.scripted(4)
     with suppress(KeyboardInterrupt):
         train(dataset, tiny.config(**small | earlier), tmp_path, progress=interrupt)
@@ -98,10 +98,18 @@ def test_a_run_begun_under_the_earlier_defaults_resumes_under_them(tmp_path, sto
     del brief["training"]["config"]["invented"], brief["training"]["config"]["refit"]
     (tmp_path / "run.json").write_text(json.dumps(brief))
 
-    today = tiny.config(**small, max_steps=None if stop else 2)
+    today = tiny.config(**small, max_steps=steps)
     assert train(dataset, today, tmp_path, resume=True).training.config.items() > earlier.items()
     with pytest.raises(BundleError, match=r"begun with weight_decay = 0\.3"):
         train(dataset, today.model_copy(update={"weight_decay": 1}), tmp_path, resume=True)
+    with pytest.raises(BundleError, match="begun with invented = 0"):
+        train(dataset, today.model_copy(update={"invented": 0.5}), tmp_path, resume=True)
+
+
+def test_a_setting_that_was_chosen_is_not_taken_for_an_earlier_default():
+    config = make_config()
+    stored = config.model_dump(mode="json", exclude={"invented", "refit"})
+    assert as_begun(stored, config) == make_config(invented=0, refit=0)
 
 
 def test_two_ranks_learn_as_well_as_one_process(command, tmp_path):

@@ -52,6 +52,9 @@ class Plan:
             notes.append(
                 "the current version's validation recordings stand in for old held-out ones"
             )
+        if not judges and (judges := _keys(entries, provenance.held_out) - seen):
+            notes.append("the current version's test recordings stand in for old held-out ones")
+            known, old = known | judges, old | judges
         fresh = {entry.key for entry in train} - known
         return cls(
             dataset=replace(
