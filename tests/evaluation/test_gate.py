@@ -134,6 +134,7 @@ def test_a_refitted_version_is_judged_on_its_own_test_side():
     assert names(plan.old) == names(tested) and plan.new
     assert not names(plan.dataset.train) & names(plan.old + plan.new)
     assert not Plan.make([old], by_hand, Journal()).fresh
+    assert names(Plan.make([batch("old", 15)], by_hand, Journal()).old) == names(learned[:2])
 
 
 def test_a_newer_journal_is_refused(tmp_path):

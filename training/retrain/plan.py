@@ -30,7 +30,7 @@ class Plan:
         merged, entries = merge(datasets)
         provenance = current.training if current else Provenance()
         trained = _keys(entries, provenance.trained_on)
-        validated = _keys(entries, provenance.validated_on) - trained
+        validated = _keys(entries, provenance.validated_on)
         seen = validated | trained
         sides = {entry.recording.name: is_held_out(entry) for entry in entries} | journal.held_out
         if origin := current and journal.origin(current.version):
@@ -48,13 +48,17 @@ class Plan:
         if flattering := sum(entry.key in seen for entry in held):
             notes.append(f"the current version has already seen {flattering} held-out recordings")
         judges = ({entry.key for entry in held} & old) - seen
-        if not judges and (judges := validated & old):
-            notes.append(
-                "the current version's validation recordings stand in for old held-out ones"
-            )
-        if not judges and (judges := _keys(entries, provenance.held_out) - seen):
-            notes.append("the current version's test recordings stand in for old held-out ones")
-            known, old = known | judges, old | judges
+        # Recordings that the current version was refitted on favour it, so they come last.
+        for kind, stand_ins in (
+            ("validation", (validated - trained) & old),
+            ("test", _keys(entries, provenance.held_out) - seen),
+            ("refitted validation", validated & old),
+        ):
+            if not judges and (judges := stand_ins):
+                notes.append(
+                    f"the current version's {kind} recordings stand in for old held-out ones"
+                )
+                known, old = known | judges, old | judges
         fresh = {entry.key for entry in train} - known
         return cls(
             dataset=replace(
