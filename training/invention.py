@@ -5,11 +5,11 @@ from collections.abc import Sequence
 
 import numpy as np
 import torch
-from numpy.random import Generator
 
 from foreact.core.dataset import UNLABELLED
 from foreact.core.info import Signature
 from foreact.training.corpus import Actions, Seconds, Track
+from foreact.training.donors import Donors
 from foreact.training.habits import MAX_RUNS, Habits, Past, learn_habits, runs_of
 
 INVENTED_RUNS = 100_000
@@ -50,7 +50,7 @@ def invent(tracks: Sequence[Track], signature: Signature, *, count: int, seed: i
             invented.append(Track(edges, order, edges[begins], order[begins]))
     if signature.input == "labels":
         return invented
-    donors, random = Donors(tracks, actions), np.random.default_rng(seed)
+    donors = Donors(tracks)
     return [donors.dress(track, random) for track in invented]
 
 
@@ -87,29 +87,3 @@ def _onset_rates(tracks: Sequence[Track], actions: int) -> Seconds:
 def _returns(actions: Actions) -> Actions:
     """1 for each run whose action is that of the run before last."""
     return np.pad(actions[2:] == actions[:-2], (2, 0))[: len(actions)].astype(np.int64)
-
-
-class Donors:
-    """Real runs, which lend their features to invented ones."""
-
-    def __init__(self, tracks: Sequence[Track], actions: int) -> None:
-        self._actions = np.concatenate([track.actions[:-1] for track in tracks])
-        self._logs = np.log(np.concatenate([np.diff(track.edges) for track in tracks]))
-        self._places = np.concatenate([track.places for track in tracks])
-        self._firsts = np.cumsum([0, *(len(track.places) for track in tracks)])
-        self._by_action = [np.flatnonzero(self._actions == action) for action in range(actions)]
-        self._has = np.zeros((len(tracks), actions + 1), bool)
-        for has, track in zip(self._has, tracks, strict=True):
-            has[track.actions[:-1]] = True
-
-    def dress(self, track: Track, random: Generator) -> Track:
-        """With the features of one recording that has most of its actions, so that the person and
-        the room stay the same. Each run takes one of about its own length."""
-        wanted = track.actions[:-1]
-        donor = (self._has[:, wanted].sum(1) + 1.5 * random.random(len(self._has))).argmax()
-        offered = np.arange(*self._firsts[donor : donor + 2])[:MAX_RUNS]
-        gaps = np.abs(np.log(np.diff(track.edges))[:, None] - self._logs[offered])
-        runs = offered[np.where(wanted[:, None] == self._actions[offered], gaps, np.inf).argmin(1)]
-        for missing in np.flatnonzero(self._actions[runs] != wanted):
-            runs[missing] = random.choice(self._by_action[wanted[missing]])
-        return track._replace(places=self._places[runs])

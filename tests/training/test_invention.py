@@ -59,6 +59,20 @@ def test_an_invented_run_has_the_features_of_its_action():
     assert np.mean(right) > 0.93
 
 
+def test_features_that_foretell_the_next_action_still_do_when_they_are_lent():
+    """The last feature shows, all through "take", whether "cut" or "mix" comes next."""
+
+    def with_cue(each):
+        frames = each.frames().copy()
+        frames[:, -1] = (each.labels == 1) * (each.segments[1, 2] == 2)
+        return replace(each, features=lambda: frames)
+
+    orders = [("take", "cut", "mix"), ("take", "mix", "cut")] * 6
+    corpus, tracks = invented_from([*map(with_cue, in_any_order(orders, features=True))])
+    cues = [corpus.features(track, np.array([1]))[0, -1] > 0.5 for track in tracks]
+    assert np.mean(np.equal(cues, [track.actions[1] == 2 for track in tracks])) > 0.95
+
+
 @pytest.mark.parametrize("continuous", [False, True])
 def test_recordings_that_were_cut_off_invent_no_end(continuous):
     recordings = [replace(each, ended=continuous) for each in synthetic.scripted(8).train]
