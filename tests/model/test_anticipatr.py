@@ -44,7 +44,9 @@ def test_the_second_stage_keeps_the_segment_encoder_of_the_first(preset, tmp_pat
 
     note()
     sampler = sampler_for(config)
-    kept = Loop(network, config, Rank(torch.device("cpu")), tmp_path).fit(sampler, sampler, note)
+    kept = Loop(network, config, Rank(torch.device("cpu")), tmp_path / "checkpoint.pt").fit(
+        sampler, sampler, note
+    )
     assert not torch.equal(seen[0], seen[3])
     assert torch.equal(seen[3], seen[6])
     final = torch.nn.utils.parameters_to_vector(kept.encoders["segment"].parameters())
