@@ -2,14 +2,14 @@
 
 from typing import Literal
 
-from foreact.core.errors import SetupError
-
 Device = Literal["auto", "cpu", "cuda"]
 
 
 def torch_device(device: str, *, has_gpu: bool) -> Literal["cpu", "cuda"]:
     """Only "auto" falls back to the CPU."""
     if device == "cuda" and not has_gpu:
+        from foreact.core.errors import SetupError  # Slow to import, and `--help` needs `Device`.
+
         raise SetupError(
             "CUDA was asked for, but torch finds no GPU. Check the driver with `nvidia-smi` and "
             "install a CUDA build of torch, or use --device cpu"
