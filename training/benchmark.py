@@ -87,10 +87,10 @@ def benchmark(
         lock = filelock.FileLock(out / ".lock").acquire(blocking=False)
     except filelock.Timeout:
         raise BundleError(f"another benchmark is running in {out}") from None
-    if (out / SETTINGS).is_file() and any(out.glob("split*")):
-        config = as_begun(read_versioned(Settings, out / SETTINGS, FORMAT).config, config)
     scores: list[dict[str, AnyScores]] = [{} for _ in tasks]
     with lock:
+        if any(out.glob("split*")):
+            config = as_begun(read_versioned(Settings, out / SETTINGS, FORMAT).config, config)
         for split in splits:
             dataset, folder = read(split), out / f"split{split}"
             own = [task.for_split(split) for task in tasks]
