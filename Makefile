@@ -19,7 +19,7 @@ test-install: .venv/serving
 lint: .venv/developing build/typed/foreact
 	$(BIN)/ruff check .
 	$(BIN)/ruff format --check .
-	MYPYPATH=build/typed $(BIN)/mypy $(PACKAGES:%=--package foreact.%)
+	MYPYPATH=build/typed $(BIN)/mypy --package foreact
 	PYTHONPATH=build/typed $(BIN)/lint-imports
 
 bench: .venv/developing
@@ -45,6 +45,7 @@ $(BIN)/python:
 	touch $@ .venv/serving
 
 # Static tools cannot follow an editable install's import hook, so they get the namespace as links.
-build/typed/foreact:
-	mkdir -p $@
+build/typed/foreact: api
+	rm -rf $@ && mkdir -p $@
+	for file in api/*.py; do ln -s ../../../$$file $@; done
 	for package in $(PACKAGES); do ln -s ../../../$$package $@/$$package; done

@@ -13,8 +13,8 @@ import numpy as np
 from benchmarks import paper_tos
 from benchmarks.untrained import kept_bundle
 from foreact.core.errors import SetupError
+from foreact.core.input.steps import Observation
 from foreact.core.question import Question
-from foreact.core.steps import Observation
 from foreact.export.parity import check_parity
 from foreact.model.card import load_network
 from foreact.runtime import load

@@ -20,7 +20,7 @@ def publish(
     name: Name,
 ) -> None:
     """Make a bundle the current version of a name. Running servers pick it up."""
-    from foreact.core import models_folder
+    from foreact.core.store import models_folder
     from foreact.runtime.model import locate
 
     manifest = models_folder.publish(locate(bundle), models, name)
@@ -30,7 +30,7 @@ def publish(
 @app.command()
 def rollback(models: Models, name: Name) -> None:
     """Withdraw the current version of a name, and serve the one before it."""
-    from foreact.core import models_folder
+    from foreact.core.store import models_folder
 
     manifest = models_folder.rollback(models, name)
     say(f"{name} is back at version {manifest.version}")

@@ -16,7 +16,7 @@ if TYPE_CHECKING:
     from foreact import clients, runtime
     from foreact.core.info import Backbone, ModelInfo
     from foreact.core.question import QuestionFields
-    from foreact.core.steps import Rows
+    from foreact.core.rows import Rows
 
 app = typer.Typer()
 
@@ -130,6 +130,7 @@ def stream(
     from foreact.clients import Client
     from foreact.clients.replay import replay
     from foreact.core.errors import InputError
+    from foreact.core.input.steps import Pooler
     from foreact.core.question import Timing
 
     if not 0 <= speed < math.inf:
@@ -142,7 +143,7 @@ def stream(
             if video.is_live(source):
                 return _follow_camera(opened, source, backbone, json)
             batches = _read(source, info, layout, backbone)
-            for rows in replay(batches, info.pooler(Timing(fps=fps)), speed=speed, skip=latest):
+            for rows in replay(batches, Pooler.of(info, Timing(fps=fps)), speed=speed, skip=latest):
                 print_line(opened.send(**_frames(info, rows)), json=json)
             if not opened.observed:
                 say(f"no prediction: {source} is shorter than one step of {info.step:g} s")
@@ -196,7 +197,7 @@ def _read(
     source: str, model: "ModelInfo", layout: Layout, backbone: str | None
 ) -> "Iterator[Rows]":
     from foreact import video
-    from foreact.core.frames import check_frames
+    from foreact.core.input.frames import check_frames
     from foreact.core.readers import read_frames
 
     if video.is_video(source):

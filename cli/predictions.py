@@ -5,7 +5,7 @@ from typing import TYPE_CHECKING
 from foreact.cli.terminal import plain, print_json, print_table, say
 
 if TYPE_CHECKING:
-    from foreact.core.live import LivePrediction
+    from foreact.core.input.stream import LivePrediction
     from foreact.core.prediction import Prediction
 
 

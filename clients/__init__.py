@@ -4,7 +4,7 @@ from foreact.clients.client import AsyncClient, Client
 from foreact.clients.endpoint import RefusedError, UnavailableError
 from foreact.clients.stream import AsyncStream, Stream
 from foreact.core.errors import ForeactError, InputError
-from foreact.core.live import LivePrediction
+from foreact.core.input.stream import LivePrediction
 from foreact.core.prediction import Prediction
 
 __all__ = [

@@ -15,9 +15,9 @@ from foreact.clients.portal import Portal
 from foreact.clients.rest import Rest
 from foreact.clients.stream import AsyncStream, Stream
 from foreact.core.errors import parse
-from foreact.core.feed import Feed
-from foreact.core.frames import Segments, observe_window
 from foreact.core.info import ModelInfo
+from foreact.core.input.frames import Segments, observe_window
+from foreact.core.input.intake import Intake
 from foreact.core.prediction import Prediction
 from foreact.core.question import Question, QuestionFields
 
@@ -159,21 +159,21 @@ class AsyncClient:
         model: str | None,
         name: str | None,
         fields: QuestionFields,
-    ) -> tuple[Link, Feed]:
+    ) -> tuple[Link, Intake]:
         question = parse(Question, fields)
         info = await self.info(model)
-        feed = Feed.start(info, fps=fps, offset=offset, max_gap=max_gap)
-        first = feed.pooler.step_of(feed.pooler.frames)
+        intake = Intake.start(info, fps=fps, offset=offset, max_gap=max_gap)
+        first = intake.pooler.step_of(intake.pooler.frames)
         link = Link(self._rest.endpoint, info, question, name=name or uuid.uuid4().hex, first=first)
         await link.open()
         self._links.add(link)
-        return link, feed
+        return link, intake
 
 
 class Opening:
     """A stream that is about to open."""
 
-    def __init__(self, opening: Coroutine[Any, Any, tuple[Link, Feed]]) -> None:
+    def __init__(self, opening: Coroutine[Any, Any, tuple[Link, Intake]]) -> None:
         self._opening = opening
 
     def __await__(self) -> Generator[Any, None, AsyncStream]:

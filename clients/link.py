@@ -23,12 +23,13 @@ from foreact.clients.endpoint import (
 )
 from foreact.clients.wire import encode_message, partial_fields, question_fields
 from foreact.core.errors import ForeactError, InputError, parse
-from foreact.core.feed import Update, log
 from foreact.core.info import ModelInfo
-from foreact.core.models_folder import input_changes
+from foreact.core.input.intake import Update, log
+from foreact.core.input.steps import Observation
 from foreact.core.protocol import Close
 from foreact.core.question import Question
-from foreact.core.steps import Floats, Observation, one_hot
+from foreact.core.rows import Floats, one_hot
+from foreact.core.store.models_folder import input_changes
 
 NUMBERS_A_MESSAGE = 1 << 16
 LARGEST_REPLY = 1 << 28

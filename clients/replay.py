@@ -5,7 +5,8 @@ from collections.abc import Iterable, Iterator
 
 import numpy as np
 
-from foreact.core.steps import Pooler, Rows
+from foreact.core.input.steps import Pooler
+from foreact.core.rows import Rows
 
 
 def replay(batches: Iterable[Rows], pooler: Pooler, *, speed: float, skip: bool) -> Iterator[Rows]:

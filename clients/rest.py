@@ -14,10 +14,11 @@ from foreact.clients.endpoint import Endpoint, RefusedError, UnavailableError, f
 from foreact.clients.wire import decode_prediction, encode, question_fields
 from foreact.core.errors import InputError, parse, quoted
 from foreact.core.info import ModelInfo
+from foreact.core.input.steps import Observation
 from foreact.core.prediction import Prediction
 from foreact.core.protocol import NPY, Models
 from foreact.core.question import Question
-from foreact.core.steps import Observation, one_hot
+from foreact.core.rows import one_hot
 
 # Proxies refuse request lines of 8 KB.
 LONGEST_QUERY = 4000

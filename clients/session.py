@@ -13,11 +13,12 @@ from foreact.clients.endpoint import UnavailableError
 from foreact.clients.link import Link, Reply
 from foreact.clients.wire import decode_prediction
 from foreact.core.errors import ForeactError, parse
-from foreact.core.feed import Feed, Update, log
-from foreact.core.frames import Segments
-from foreact.core.live import LivePrediction, LiveStream
+from foreact.core.input.frames import Segments
+from foreact.core.input.intake import Intake, Update, log
+from foreact.core.input.steps import Observation
+from foreact.core.input.stream import LivePrediction, LiveStream
 from foreact.core.question import Question, QuestionFields
-from foreact.core.steps import Observation, one_hot
+from foreact.core.rows import one_hot
 
 BACKLOG_BYTES = 256 << 20
 
@@ -25,15 +26,15 @@ BACKLOG_BYTES = 256 << 20
 class Session(LiveStream):
     """Frames are pooled on the caller's thread; only the coroutines run on the link's loop."""
 
-    def __init__(self, link: Link, feed: Feed, loop: asyncio.AbstractEventLoop) -> None:
-        super().__init__(link.model, feed)
+    def __init__(self, link: Link, intake: Intake, loop: asyncio.AbstractEventLoop) -> None:
+        super().__init__(link.model, intake)
         self._link = link
         self._loop = loop
         self._closed = False
         self._turn = asyncio.Lock()
         self._guard = threading.Lock()
         self._backlog: list[Update] = []
-        self._backlog_feed = feed
+        self._backlog_intake = intake
         self._backlog_bytes = 0
         self._sender: asyncio.Task[None] | None = None
         self._failure: ForeactError | None = None
@@ -50,57 +51,57 @@ class Session(LiveStream):
             return
         if self._backlog_bytes > BACKLOG_BYTES:
             raise UnavailableError("the server is too far behind to push more", code="busy")
-        self._feed, updates = pooled
+        self._intake, updates = pooled
         with self._guard:
             idle = not self._backlog
             for activity, (steps, partial, observed) in updates:
                 # A copy, since the caller may reuse its array before the steps are sent.
-                steps = one_hot(steps, self._feed.model.feature_dim).copy()
+                steps = one_hot(steps, self._intake.model.feature_dim).copy()
                 self._backlog.append(Update(activity, Observation(steps, partial, observed)))
                 self._backlog_bytes += steps.nbytes
-            self._backlog_feed = self._feed
+            self._backlog_intake = self._intake
         if idle:
             self._loop.call_soon_threadsafe(self._wake)
 
     def _pool(
         self, features: ArrayLike | None, labels: Sequence[str] | None, times: ArrayLike | None
-    ) -> tuple[Feed, list[Update]] | None:
+    ) -> tuple[Intake, list[Update]] | None:
         """What must be sent for these frames. If that is nothing, they are taken here and now."""
         self._check()
-        feed, updates = self._feed.push(features, labels, times)
+        intake, updates = self._intake.push(features, labels, times)
         if any(len(update.observation.steps) for update in updates):
-            return feed, updates
-        self._feed = feed
+            return intake, updates
+        self._intake = intake
         return None
 
-    async def _send(self, feed: Feed, updates: list[Update]) -> LivePrediction | None:
-        before, self._feed = self._feed, feed
+    async def _send(self, intake: Intake, updates: list[Update]) -> LivePrediction | None:
+        before, self._intake = self._intake, intake
         try:
             async with self._turn:
                 await self._catch_up()
                 reply = await self._link.extend(updates)
         except BaseException:
-            self._feed = before
+            self._intake = before
             raise
         if not len(updates[-1].observation.steps):
             return None
-        return self._hand_over(*self._answer(reply, feed))
+        return self._hand_over(*self._answer(reply, intake))
 
     async def _query(self, fields: QuestionFields) -> LivePrediction:
-        question, feed = parse(Question, fields), self._feed
+        question, intake = parse(Question, fields), self._intake
         async with self._caught_up() as link:
-            reply = await link.query(question, feed.now())
-        return self._hand_over(*self._answer(reply, feed))
+            reply = await link.query(question, intake.now())
+        return self._hand_over(*self._answer(reply, intake))
 
     async def _truth(self, segments: Segments) -> None:
-        checked = [segment.model_dump() for segment in self._feed.check_truth(segments)]
+        checked = [segment.model_dump() for segment in self._intake.check_truth(segments)]
         async with self._caught_up() as link:
             await link.ask({"type": "truth", "segments": checked})
 
     async def _reset(self) -> None:
         async with self._caught_up() as link:
             await link.reset()
-        self._feed = self._feed.restarted()
+        self._intake = self._intake.restarted()
 
     async def _close(self) -> None:
         self._closed = True
@@ -119,7 +120,7 @@ class Session(LiveStream):
     async def _caught_up(self) -> AsyncIterator[Link]:
         """The link, once it has all the frames taken so far."""
         self._check()
-        activity = self._feed.activity
+        activity = self._intake.activity
         async with self._turn:
             await self._catch_up()
             await self._link.enter(activity)
@@ -133,9 +134,9 @@ class Session(LiveStream):
             failure, self._failure = self._failure, None
             raise failure
 
-    def _answer(self, reply: Reply, feed: Feed) -> tuple[int, LivePrediction]:
+    def _answer(self, reply: Reply, intake: Intake) -> tuple[int, LivePrediction]:
         self.info = self._link.model
-        return self._keep(decode_prediction(reply), feed)
+        return self._keep(decode_prediction(reply), intake)
 
     def _wake(self) -> None:
         if not self._closed and (self._sender is None or self._sender.done()):
@@ -149,7 +150,7 @@ class Session(LiveStream):
         """Send what was pushed, in as few messages as hold it, so only its end is answered."""
         while self._backlog:
             with self._guard:
-                updates, feed = _merged(self._backlog), self._backlog_feed
+                updates, intake = _merged(self._backlog), self._backlog_intake
                 self._backlog, self._backlog_bytes = [], 0
             try:
                 reply = await self._link.extend(updates)
@@ -165,7 +166,7 @@ class Session(LiveStream):
                 raise
             else:
                 if len(updates[-1].observation.steps):
-                    self._answer(reply, feed)
+                    self._answer(reply, intake)
 
 
 def _merged(updates: list[Update]) -> list[Update]:

@@ -8,17 +8,17 @@ from numpy.typing import ArrayLike
 from foreact.clients.link import Link
 from foreact.clients.portal import Portal
 from foreact.clients.session import Session
-from foreact.core.feed import Feed
-from foreact.core.frames import Segments
-from foreact.core.live import LivePrediction
+from foreact.core.input.frames import Segments
+from foreact.core.input.intake import Intake
+from foreact.core.input.stream import LivePrediction
 from foreact.core.question import QuestionFields
 
 
 class Stream(Session):
     """Use it from one thread at a time; `latest` from any."""
 
-    def __init__(self, link: Link, feed: Feed, portal: Portal, client: object) -> None:
-        super().__init__(link, feed, portal.loop)
+    def __init__(self, link: Link, intake: Intake, portal: Portal, client: object) -> None:
+        super().__init__(link, intake, portal.loop)
         self._portal = portal
         # A client that nothing refers to closes its portal.
         self._client = client

@@ -7,9 +7,10 @@ import orjson
 
 from foreact.core.errors import InputError
 from foreact.core.info import Signature
+from foreact.core.input.steps import Observation
 from foreact.core.prediction import Guess, Moment, Onset, Prediction, Span
 from foreact.core.question import Question
-from foreact.core.steps import Floats, Observation, one_hot
+from foreact.core.rows import Floats, one_hot
 
 
 def encode(fields: dict[str, Any]) -> bytes:

@@ -2,14 +2,14 @@
 
 import hashlib
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from functools import cached_property
 
 import numpy as np
 from numpy.typing import NDArray
 
 from foreact.core.info import Backbone
-from foreact.core.steps import Rows
+from foreact.core.rows import Rows
 
 UNLABELLED = -1
 
@@ -28,9 +28,11 @@ class Recording:
     """[N, 3] of first frame, stop frame and action, by first frame, as labelled: they may
     overlap, and filled gaps are not among them."""
     features: Callable[[], Rows] | None = None
-    """Opens the frames [T, D], memory-mapped where the file allows."""
+    """Opens the frames [T, D], memory-mapped where the file allows. A missing frame is NaN."""
     ended: bool = True
     """Whether the activity is over at the last frame, rather than cut off."""
+    parallel: NDArray[np.int64] = field(default_factory=lambda: np.empty((0, 3), np.int64))
+    """The segments of the other tracks, like `segments`, numbered as the dataset's `parallel`."""
 
     @property
     def duration(self) -> float:
@@ -56,6 +58,8 @@ class Dataset:
     test: tuple[Recording, ...]
     feature_dim: int | None
     """None where the labels are the observation."""
+    parallel: tuple[str, ...] = ()
+    """The actions of the other tracks. None has the name of one in `actions`."""
     backbone: Backbone | None = None
     columns: tuple[str, ...] = ()
     """The features' names, if their files have a header."""

@@ -6,10 +6,11 @@ from typing import Literal
 from pydantic import BaseModel, ConfigDict, Field
 
 from foreact.core.errors import InputError, quoted
-from foreact.core.question import Question, Timing
-from foreact.core.steps import Pooler
+from foreact.core.question import Output, Question
 
 END = "<end>"
+
+Statistic = Literal["mean", "spread", "trend", "pitch"]
 
 
 class Backbone(BaseModel):
@@ -37,6 +38,21 @@ class Signature(BaseModel):
     max_horizon: float = Field(gt=0)
     backbone: Backbone | None = None
     columns: tuple[str, ...] = Field(default=(), description="The features' names, if known.")
+    parallel: tuple[str, ...] = Field(
+        default=(), description="The actions of other tracks, which run beside `actions`."
+    )
+    statistics: tuple[Statistic, ...] = Field(
+        default=("mean",), description="What a step of features holds of its frames."
+    )
+
+    @cached_property
+    def all_actions(self) -> tuple[str, ...]:
+        return self.actions + self.parallel
+
+    @cached_property
+    def step_dim(self) -> int:
+        """The numbers in a step: each statistic in turn, of every feature."""
+        return self.feature_dim * len(self.statistics)
 
     @cached_property
     def context_steps(self) -> int:
@@ -44,16 +60,12 @@ class Signature(BaseModel):
 
     @cached_property
     def index(self) -> dict[str, int]:
-        """Each action's position in `actions`."""
-        return {action: position for position, action in enumerate(self.actions)}
+        """Each action's position in `all_actions`."""
+        return {action: position for position, action in enumerate(self.all_actions)}
 
     @property
     def continuous(self) -> bool:
         return END not in self.index
-
-    def pooler(self, timing: Timing) -> Pooler:
-        mean = self.input == "features"
-        return Pooler.start(fps=timing.fps, step=self.step, mean=mean, offset=timing.offset)
 
     def check(self, question: Question) -> None:
         """Refuse a question that this model cannot answer."""
@@ -79,3 +91,6 @@ class ModelInfo(Signature):
     name: str
     version: str
     device: str
+    outputs: tuple[Output, ...] = Field(
+        default=("timeline", "set", "at"), description="With `when`, it also takes `watch`."
+    )

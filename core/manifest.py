@@ -54,13 +54,17 @@ class Footprint(BaseModel):
 
 
 class Calibration(BaseModel):
-    """Corrections fitted on validation data. Export builds them into the graphs."""
+    """Corrections fitted on validation data. Export builds the scales into the graphs."""
 
     model_config = ConfigDict(frozen=True)
 
     at_scale: float = 1.0
     begins_scale: float = 1.0
     begins_shift: float = 0.0
+    set_threshold: float = Field(default=0.5, description="The default `threshold` of `set`.")
+    alert_thresholds: tuple[tuple[float, float], ...] = Field(
+        default=(), description="Leads in rising order, each with a watch's default `threshold`."
+    )
 
 
 class Provenance(BaseModel):
@@ -82,6 +86,12 @@ class Manifest(Signature):
     version: Name = Field(description="A hash of everything in the bundle but its name.")
     rings: tuple[Ring, ...]
     footprint: Footprint
+    tensors: tuple[str, ...] = Field(
+        default=("current", "at", "begins", "start"), description="What `answer` returns, in order."
+    )
+    knots: tuple[float, ...] = Field(
+        default=(), description="The seconds at which a whole forecast is given, if it is."
+    )
     calibration: Calibration
     balance: tuple[float, ...] = Field(description="Each action's weight under `balanced`.")
     files: dict[Name, str] = Field(description="The SHA-256 of every other file.")

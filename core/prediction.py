@@ -1,7 +1,7 @@
 """What foreact answers: the same types in process, on the wire and in the clients."""
 
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, Literal
 
 
 @dataclass
@@ -38,8 +38,36 @@ class Span:
 
 
 @dataclass
+class Countdown:
+    """The chance that an action, or the first of a group, begins within the horizon."""
+
+    action: str
+    probability: float
+    seconds: list[float | None]
+    """For each quantile, the time by which it has begun with that chance; None past the horizon."""
+
+
+@dataclass
+class Next:
+    """When the action in progress ends, for each quantile, and what follows it."""
+
+    seconds: list[float | None]
+    actions: list[Guess]
+
+
+@dataclass
+class Alert:
+    """A change in the state of a watch."""
+
+    name: str
+    state: Literal["raised", "began", "cancelled"]
+    probability: float
+    seconds: list[float | None]
+
+
+@dataclass
 class Prediction:
-    """One answer. Exactly one of `at`, `set` and `timeline` is filled: the one asked for."""
+    """One answer. Only the outputs that were asked for are filled."""
 
     model: str
     version: str
@@ -48,6 +76,11 @@ class Prediction:
     at: list[Moment] | None = None
     set: list[Onset] | None = None
     timeline: list[Span] | None = None
+    when: list[Countdown] | None = None
+    next: Next | None = None
+    alerts: list[Alert] | None = None
+    familiar: float | None = None
+    """The share of real, held-out moments that looked less usual to the model than this one."""
 
     def fields(self) -> dict[str, Any]:
         """The wire form, for `orjson.dumps`: outputs that were not asked for are left out."""

@@ -1,6 +1,6 @@
 """The messages of `/anticipate` and `/stream`, as the server and the clients share them.
 
-Frames are declared but never walked here: `core.frames` checks them as whole arrays.
+Frames are declared but never walked here: `core.input.frames` checks them as whole arrays.
 """
 
 from enum import IntEnum

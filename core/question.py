@@ -18,7 +18,7 @@ MAX_HORIZONS = 1024
 MIN_FPS, MAX_FPS = 0.001, 100_000.0
 MAX_OFFSET = 2**48
 
-Output = Literal["timeline", "set", "at"]
+Output = Literal["timeline", "set", "at", "when", "next"]
 Horizon = Annotated[float, Field(gt=0, allow_inf_nan=False)]
 Horizons = Annotated[
     tuple[Horizon, ...], Field(min_length=1, max_length=MAX_HORIZONS, fail_fast=True)

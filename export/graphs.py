@@ -8,7 +8,7 @@ from torch import Tensor, nn
 from torch.nn import functional as F
 
 from foreact.core.manifest import Calibration
-from foreact.core.steps import Floats
+from foreact.core.rows import Floats
 from foreact.model.network import Network
 
 # Distinct and above 1, or the exporter would tie sizes together or fix them.

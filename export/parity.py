@@ -7,7 +7,7 @@ import numpy as np
 from foreact.core.errors import BundleError, InputError
 from foreact.core.manifest import Manifest
 from foreact.core.question import Question
-from foreact.core.steps import Floats
+from foreact.core.rows import Floats
 from foreact.model.inputs import Normaliser
 from foreact.model.network import Network
 from foreact.runtime.decode import Forecast

@@ -18,6 +18,7 @@ from foreact.core.manifest import (
     Provenance,
     read_versioned,
 )
+from foreact.model.deployed import Deployed
 from foreact.model.families import build
 from foreact.model.network import Network
 
@@ -70,3 +71,8 @@ def load_network(folder: Path) -> tuple[Card, Network]:
     except (SafetensorError, RuntimeError) as error:
         raise BundleError(f"cannot read {folder / WEIGHTS}: {error}") from None
     return card, network.eval().requires_grad_(False)
+
+
+def load_deployed(folder: Path) -> tuple[Card, Deployed]:
+    card, network = load_network(folder)
+    return card, Deployed(network, card.calibration)

@@ -5,7 +5,7 @@ from pathlib import Path
 
 import torch
 
-from foreact.core.steps import Floats, Rows, one_hot
+from foreact.core.rows import Floats, Rows, one_hot
 from foreact.model.card import load_network
 from foreact.model.tos import Tos
 

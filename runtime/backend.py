@@ -6,7 +6,7 @@ from typing import Literal, Protocol, get_args
 
 from foreact.core.device import Device
 from foreact.core.errors import InputError, SetupError, quoted
-from foreact.core.steps import Floats
+from foreact.core.rows import Floats
 
 BackendName = Literal["onnx", "torchscript"]
 

@@ -7,7 +7,7 @@ import numpy as np
 
 from foreact.core.manifest import Manifest
 from foreact.core.prediction import Guess, Moment, Onset, Prediction, Span
-from foreact.core.steps import Floats
+from foreact.core.rows import Floats
 from foreact.runtime.plan import Plan
 
 DEFAULT_TOP_K = 5

@@ -12,7 +12,7 @@ from foreact.core.errors import InputError
 from foreact.core.info import ModelInfo
 from foreact.core.manifest import Manifest
 from foreact.core.question import Question
-from foreact.core.steps import Floats, Rows, one_hot
+from foreact.core.rows import Floats, Rows, one_hot
 from foreact.runtime.backend import Backend
 from foreact.runtime.decode import Forecast, assemble
 from foreact.runtime.plan import Part, make_plan

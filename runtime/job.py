@@ -5,8 +5,9 @@ from collections.abc import Generator, Iterable
 from typing import Any, TypeAlias
 
 from foreact.core.errors import InputError
+from foreact.core.input.steps import Observation
 from foreact.core.prediction import Prediction
-from foreact.core.steps import Observation, Rows
+from foreact.core.rows import Rows
 from foreact.runtime.decode import assemble, decode
 from foreact.runtime.engine import Engine, not_finite
 from foreact.runtime.plan import Part, Plan

@@ -8,7 +8,7 @@ from numpy.typing import ArrayLike
 
 from foreact.core.device import Device
 from foreact.core.errors import parse
-from foreact.core.frames import Segments, observe_window
+from foreact.core.input.frames import Segments, observe_window
 from foreact.core.manifest import Manifest
 from foreact.core.prediction import Prediction
 from foreact.core.question import Question, QuestionFields

@@ -12,7 +12,7 @@ from typing import Any
 
 from foreact.core.errors import BundleError, SetupError
 from foreact.core.manifest import GRAPHS
-from foreact.core.steps import Floats
+from foreact.core.rows import Floats
 
 # The Linux wheels report usage unless this is set before their first import.
 os.environ.setdefault("ORT_DISABLE_TELEMETRY", "1")

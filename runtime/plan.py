@@ -8,7 +8,7 @@ from numpy.typing import NDArray
 
 from foreact.core.manifest import Manifest
 from foreact.core.question import Question
-from foreact.core.steps import Floats
+from foreact.core.rows import Floats
 
 
 class Part(NamedTuple):

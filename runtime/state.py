@@ -6,7 +6,7 @@ from typing import NamedTuple, Self
 import numpy as np
 
 from foreact.core.manifest import Ring
-from foreact.core.steps import Floats
+from foreact.core.rows import Floats
 
 SPARE_ROWS = 8
 

@@ -6,9 +6,9 @@ from typing import Self, Unpack
 from numpy.typing import ArrayLike
 
 from foreact.core.errors import parse
-from foreact.core.feed import Feed
-from foreact.core.frames import Segments
-from foreact.core.live import LivePrediction, LiveStream
+from foreact.core.input.frames import Segments
+from foreact.core.input.intake import Intake
+from foreact.core.input.stream import LivePrediction, LiveStream
 from foreact.core.question import Question, QuestionFields
 from foreact.runtime.engine import Engine
 from foreact.runtime.job import Job
@@ -24,8 +24,8 @@ class Stream(LiveStream):
         question: Question,
         max_gap: float | None,
     ) -> None:
-        feed = Feed.start(engine.info, fps=fps, offset=offset, max_gap=max_gap)
-        super().__init__(engine.info, feed)
+        intake = Intake.start(engine.info, fps=fps, offset=offset, max_gap=max_gap)
+        super().__init__(engine.info, intake)
         self._engine = engine
         self._plan = engine.plan(question)
         self._state = engine.empty
@@ -53,18 +53,18 @@ class Stream(LiveStream):
     def query(self, **question: Unpack[QuestionFields]) -> LivePrediction:
         """Answer a question at once. It becomes the standing one."""
         plan = self._engine.plan(parse(Question, question))
-        answer = Job(self._engine, self._state, self._feed.now(), plan).finish()
+        answer = Job(self._engine, self._state, self._intake.now(), plan).finish()
         assert answer is not None
         self._plan = plan
-        return self._hand_over(*self._keep(answer, self._feed))
+        return self._hand_over(*self._keep(answer, self._intake))
 
     def truth(self, segments: Segments) -> None:
         """Check what really happened, as a server would. Only a server scores it."""
-        self._feed.check_truth(segments)
+        self._intake.check_truth(segments)
 
     def reset(self) -> None:
         """End the activity and begin a new one."""
-        self._feed, self._state = self._feed.restarted(), self._engine.empty
+        self._intake, self._state = self._intake.restarted(), self._engine.empty
 
     def close(self) -> None:
         """In process there is nothing to release."""
@@ -79,14 +79,14 @@ class Stream(LiveStream):
         self, features: ArrayLike | None, labels: Sequence[str] | None, times: ArrayLike | None
     ) -> bool:
         """Whether the frames brought a new prediction."""
-        feed, updates = self._feed.push(features, labels, times, keep=self.info.context_steps)
+        intake, updates = self._intake.push(features, labels, times, keep=self.info.context_steps)
         activity, observation = updates[-1]
-        state = self._state if activity == self._feed.activity else self._engine.empty
+        state = self._state if activity == self._intake.activity else self._engine.empty
         answer = None
         if len(observation.steps):
             job = Job(self._engine, state, observation, self._plan)
             answer, state = job.finish(), job.state
-        self._feed, self._state = feed, state
+        self._intake, self._state = intake, state
         if answer is not None:
-            self._keep(answer, feed)
+            self._keep(answer, intake)
         return answer is not None

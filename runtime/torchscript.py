@@ -11,7 +11,7 @@ import torch
 from foreact.core.device import torch_device
 from foreact.core.errors import BundleError
 from foreact.core.manifest import TORCHSCRIPT
-from foreact.core.steps import Floats
+from foreact.core.rows import Floats
 
 
 class TorchScriptBackend:

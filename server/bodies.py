@@ -13,9 +13,9 @@ import numpy as np
 import orjson
 
 from foreact.core.errors import ForeactError, InputError, quoted
-from foreact.core.frames import MAX_MAGNITUDE
+from foreact.core.input.frames import MAX_MAGNITUDE
 from foreact.core.protocol import MAX_FRAMES, MAX_SEGMENTS, NPY
-from foreact.core.steps import Floats, Rows
+from foreact.core.rows import Floats, Rows
 
 Body: TypeAlias = bytes | bytearray
 

@@ -6,9 +6,9 @@ import weakref
 from contextlib import suppress
 from pathlib import Path
 
-from foreact.core import models_folder
 from foreact.core.errors import BundleError, ForeactError, SetupError, quoted
 from foreact.core.manifest import MANIFEST, WEIGHTS, Manifest
+from foreact.core.store import models_folder
 from foreact.runtime.model import EMBEDDED, locate
 from foreact.server import metrics
 from foreact.server.logs import log

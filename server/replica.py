@@ -5,7 +5,7 @@ from typing import TYPE_CHECKING
 
 from foreact.core.errors import ForeactError
 from foreact.core.protocol import Start
-from foreact.core.recorder import Recorder
+from foreact.core.recording.recorder import Recorder
 from foreact.server import metrics
 from foreact.server.catalog import Catalog
 from foreact.server.scheduler import Scheduler

@@ -9,7 +9,7 @@ import orjson
 from starlette.types import Receive
 
 from foreact.core.errors import ForeactError, InputError, parse, quoted
-from foreact.core.frames import observe_window
+from foreact.core.input.frames import observe_window
 from foreact.core.protocol import NPY, Window
 from foreact.core.question import Question
 from foreact.server.bodies import Body, read_json, read_npy

@@ -10,7 +10,7 @@ import time
 from collections import deque
 from dataclasses import dataclass
 
-from foreact.core.steps import Observation
+from foreact.core.input.steps import Observation
 from foreact.runtime.job import Job, run_round
 from foreact.runtime.plan import Plan
 from foreact.runtime.state import State

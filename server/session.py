@@ -6,12 +6,13 @@ Nothing is stored until a message has wholly succeeded.
 import numpy as np
 
 from foreact.core.errors import InputError
-from foreact.core.frames import check_frames
+from foreact.core.input.frames import check_frames
+from foreact.core.input.steps import Observation, Pooler
 from foreact.core.prediction import Prediction
 from foreact.core.protocol import Partial, Start, Truth
 from foreact.core.question import Question, Timing
-from foreact.core.recorder import Piece, Recorder
-from foreact.core.steps import Observation, Pooler, Rows
+from foreact.core.recording.recorder import Piece, Recorder
+from foreact.core.rows import Rows
 from foreact.server.accuracy import Scorecard
 from foreact.server.bodies import matrix
 from foreact.server.scheduler import Scheduler
@@ -32,7 +33,7 @@ class Session:
         self._piece = self._record_as(start.stream)
 
     def _begin(self, timing: Timing, answer_from: int) -> None:
-        self._pooler = self.served.info.pooler(timing)
+        self._pooler = Pooler.of(self.served.info, timing)
         self._state = self.served.engine.empty
         self._empty = True
         self._answer_from = max(answer_from, timing.offset)

@@ -8,7 +8,7 @@ import orjson
 from starlette.types import Message, Receive, Send
 
 from foreact.core.errors import ForeactError, InputError, parse, quoted
-from foreact.core.frames import check_frames
+from foreact.core.input.frames import check_frames
 from foreact.core.prediction import Prediction
 from foreact.core.protocol import Close, Frames, Partial, Query, Reset, Start, Truth, failure
 from foreact.server import metrics

@@ -5,7 +5,7 @@ from collections.abc import Sequence
 import numpy as np
 from numpy.random import Generator
 
-from foreact.core.steps import Floats
+from foreact.core.rows import Floats
 from foreact.training.corpus import Track
 
 SPELL_STEPS = (2, 30)

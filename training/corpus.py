@@ -10,11 +10,12 @@ from numpy.typing import NDArray
 
 from foreact.core.dataset import UNLABELLED, Recording
 from foreact.core.errors import DataError
-from foreact.core.frames import check_frames
 from foreact.core.info import Signature
+from foreact.core.input.frames import check_frames
+from foreact.core.input.steps import Pooler
 from foreact.core.progress import Progress
 from foreact.core.question import Timing
-from foreact.core.steps import Floats
+from foreact.core.rows import Floats
 
 Seconds = NDArray[np.float64]
 Actions = NDArray[np.int64]
@@ -108,7 +109,7 @@ class Corpus:
         return Track(edges, actions, times[onsets != UNLABELLED], onsets[onsets != UNLABELLED])
 
     def _pool(self, recording: Recording) -> None:
-        pooler = self.signature.pooler(Timing(fps=recording.fps))
+        pooler = Pooler.of(self.signature, Timing(fps=recording.fps))
         frames, size = recording.frames(), max(READ_NUMBERS // self.signature.feature_dim, 1)
         self._scratch.seek(0, 2)
         for begin in range(0, len(frames), size):

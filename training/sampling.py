@@ -11,7 +11,7 @@ from numpy.typing import NDArray
 from torch import Tensor
 
 from foreact.core.dataset import UNLABELLED
-from foreact.core.steps import Floats, one_hot
+from foreact.core.rows import Floats, one_hot
 from foreact.model.network import Excerpts, Targets
 from foreact.training.augment import corrupted, shifted, stretched, unevenness
 from foreact.training.config import TrainConfig

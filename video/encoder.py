@@ -16,7 +16,7 @@ from huggingface_hub import snapshot_download
 
 from foreact.core.errors import SetupError, quoted
 from foreact.core.info import Backbone
-from foreact.core.steps import Floats
+from foreact.core.rows import Floats
 from foreact.video.pictures import Picture
 
 BATCH = 8

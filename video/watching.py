@@ -8,7 +8,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from foreact.core.info import Backbone
-from foreact.core.steps import Floats
+from foreact.core.rows import Floats
 from foreact.video.sources import is_live
 
 

@@ -7,10 +7,10 @@ from typing import NamedTuple
 import numpy as np
 
 from foreact.core.errors import DataError, quoted
-from foreact.core.frames import MAX_MAGNITUDE
+from foreact.core.input.frames import MAX_MAGNITUDE
 from foreact.core.readers.headings import drop_clocks, find_headings
 from foreact.core.readers.problems import at, read_lines
-from foreact.core.steps import Rows
+from foreact.core.rows import Rows
 
 SUFFIXES = (".npy", ".csv", ".txt", ".tsv")
 CHUNK = 1 << 20

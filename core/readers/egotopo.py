@@ -19,7 +19,7 @@ from foreact.core.readers.labels import BACKGROUND, paint
 from foreact.core.readers.options import Options
 from foreact.core.readers.problems import Problems, at, read_lines
 from foreact.core.readers.splits import choose_split, subjects_from_names
-from foreact.core.steps import Rows
+from foreact.core.rows import Rows
 
 MAX_FRAMES, MAX_CLASS = 10**8, 10**4
 

@@ -16,7 +16,7 @@ from foreact.core.readers.arrays import SUFFIXES, read_array
 from foreact.core.readers.columns import column_order
 from foreact.core.readers.labels import tidy
 from foreact.core.readers.problems import Problems
-from foreact.core.steps import Rows
+from foreact.core.rows import Rows
 
 Layout: TypeAlias = Literal["TD", "DT"]
 """TD has a row a frame; DT has a column a frame."""

@@ -13,7 +13,7 @@ from foreact.core.readers.columns import column_order, model_columns
 from foreact.core.readers.features import Layout
 from foreact.core.readers.labels import read_labels, tidy
 from foreact.core.readers.problems import read_lines
-from foreact.core.steps import Rows
+from foreact.core.rows import Rows
 
 _NUMBERS = re.compile(r'"*([\d+\-.,;#]|nan\b)', re.IGNORECASE)
 

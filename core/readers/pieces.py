@@ -13,8 +13,8 @@ import orjson
 
 from foreact.core.errors import DataError, parse
 from foreact.core.readers.problems import Problems
-from foreact.core.recorder import FORMAT, Event, Header
-from foreact.core.steps import Floats
+from foreact.core.recording.recorder import FORMAT, Event, Header
+from foreact.core.rows import Floats
 
 RECENT = 8
 """How many of a stream's activities a resending client can reach back into."""

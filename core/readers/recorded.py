@@ -24,8 +24,8 @@ from foreact.core.readers.options import Options
 from foreact.core.readers.pieces import CHUNK, Activity, Piece, read_activities
 from foreact.core.readers.problems import Problems
 from foreact.core.readers.splits import FOLDS, split_by_hash
-from foreact.core.recorder import STREAMS, Header, check_own_folder
-from foreact.core.steps import Floats
+from foreact.core.recording.recorder import STREAMS, Header, check_own_folder
+from foreact.core.rows import Floats
 
 MAX_HOLE_SECONDS = 10.0
 """A replica that is killed loses its last frames. A longer hole begins another recording."""

@@ -8,8 +8,8 @@ from typer.testing import CliRunner
 from foreact.cli.main import app
 from foreact.clients import replay
 from foreact.core.errors import ForeactError
+from foreact.core.input.steps import Pooler
 from foreact.core.manifest import Manifest
-from foreact.core.steps import Pooler
 from tests.compare import assert_same
 
 LABELS = ["take"] * 5 + ["cut"] * 6

@@ -4,8 +4,8 @@ import numpy as np
 import pytest
 
 from foreact.clients import AsyncClient, Client, InputError, RefusedError, UnavailableError
-from foreact.core.models_folder import publish, rollback
 from foreact.core.readers import read_dataset
+from foreact.core.store.models_folder import publish, rollback
 from foreact.runtime import load
 from tests import tiny
 from tests.compare import assert_same

@@ -7,8 +7,8 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from foreact.core.errors import InputError
-from foreact.core.frames import check_frames, observe_window
-from foreact.core.steps import Pooler
+from foreact.core.input.frames import check_frames, observe_window
+from foreact.core.input.steps import Pooler
 from tests import tiny
 
 RATES = ["0.3", "0.5", "1", "1.5", "3", "29.97", "30000/1001"]

@@ -2,8 +2,8 @@ import numpy as np
 import pytest
 
 from foreact.core.errors import InputError
-from foreact.core.feed import Feed
-from foreact.core.steps import one_hot
+from foreact.core.input.intake import Intake
+from foreact.core.rows import one_hot
 from tests import tiny
 
 RATES = (0.4, 0.5, 1, 2.5, 15, 29.97, 30)
@@ -11,19 +11,21 @@ EPOCH = 1.8e9
 
 
 def start(input="features", fps=30, offset=0, max_gap=None, **changes):
-    return Feed.start(
+    return Intake.start(
         tiny.signature(input=input, **changes), fps=fps, offset=offset, max_gap=max_gap
     )
 
 
-def pooled(feed, frames, times=None, cuts=()):
-    """The final feed and all the steps, with the frames sent in chunks that end at `cuts`."""
+def pooled(intake, frames, times=None, cuts=()):
+    """The final intake and all the steps, with the frames sent in chunks that end at `cuts`."""
     steps = []
     for chunk in np.split(np.arange(len(frames)), cuts):
         if len(chunk):
-            feed, updates = feed.push(frames[chunk], None, None if times is None else times[chunk])
+            intake, updates = intake.push(
+                frames[chunk], None, None if times is None else times[chunk]
+            )
             steps += [update.observation.steps for update in updates]
-    return feed, np.concatenate(steps)
+    return intake, np.concatenate(steps)
 
 
 def some_cuts(random, frames):
@@ -34,12 +36,12 @@ def some_cuts(random, frames):
 @pytest.mark.parametrize("fps", RATES)
 def test_jitter_under_half_a_frame_changes_nothing(input, fps):
     random = np.random.default_rng(1)
-    feed = start(input, fps, offset=int(random.integers(100)), step=random.choice([0.5, 1, 2]))
-    frames = random.random((200, feed.model.feature_dim), np.float32)
+    intake = start(input, fps, offset=int(random.integers(100)), step=random.choice([0.5, 1, 2]))
+    frames = random.random((200, intake.model.feature_dim), np.float32)
     times = EPOCH + (np.arange(200) + random.uniform(-0.24, 0.24, 200)) / fps
 
-    counted, expected = pooled(feed, frames)
-    timed, steps = pooled(feed, frames, times, some_cuts(random, 200))
+    counted, expected = pooled(intake, frames)
+    timed, steps = pooled(intake, frames, times, some_cuts(random, 200))
 
     np.testing.assert_allclose(steps, expected, atol=1e-6)
     assert timed.pooler.observed == counted.pooler.observed
@@ -59,10 +61,12 @@ def test_an_hour_of_jitter_with_a_tenth_of_the_frames_lost_does_not_drift(seed, 
     # Each frame shows the time at which it was taken, so each step says where it stands.
     frames = np.repeat(true[:, None], 8, 1).astype(np.float32)
 
-    feed, steps = pooled(start(fps=fps), frames, times, np.sort(random.integers(0, len(true), 50)))
+    intake, steps = pooled(
+        start(fps=fps), frames, times, np.sort(random.integers(0, len(true), 50))
+    )
 
-    assert feed.activity == 0
-    assert feed.pooler.observed == pytest.approx(true[-1] + 1 / fps, abs=1.01 / fps)
+    assert intake.activity == 0
+    assert intake.pooler.observed == pytest.approx(true[-1] + 1 / fps, abs=1.01 / fps)
     lag = np.arange(len(steps)) + 0.5 - 0.5 / fps - steps[:, 0]
     assert abs(lag[-600:].mean() - lag[:600].mean()) < 0.15 / fps
     assert np.abs(lag).max() < 6 / fps
@@ -71,12 +75,12 @@ def test_an_hour_of_jitter_with_a_tenth_of_the_frames_lost_does_not_drift(seed, 
 @pytest.mark.parametrize("seed", range(20))
 def test_uneven_times_give_the_same_steps_in_any_chunks(seed):
     random = np.random.default_rng(seed)
-    feed = start(random.choice(["features", "labels"]), random.choice([None, *RATES]), max_gap=4)
-    frames = random.random((80, feed.model.feature_dim), np.float32)
+    intake = start(random.choice(["features", "labels"]), random.choice([None, *RATES]), max_gap=4)
+    frames = random.random((80, intake.model.feature_dim), np.float32)
     times = np.cumsum(random.exponential(1, 80) * random.choice([0, 0.05, 1, 2], 80))
 
-    whole, expected = pooled(feed, frames, times)
-    chunked, steps = pooled(feed, frames, times, some_cuts(random, 80))
+    whole, expected = pooled(intake, frames, times)
+    chunked, steps = pooled(intake, frames, times, some_cuts(random, 80))
 
     np.testing.assert_allclose(steps, expected, atol=1e-6)
     assert (chunked.activity, chunked.pooler.frames) == (whole.activity, whole.pooler.frames)
@@ -84,23 +88,23 @@ def test_uneven_times_give_the_same_steps_in_any_chunks(seed):
 
 def test_a_short_gap_repeats_the_last_step():
     frames = np.repeat([[1], [3], [7], [9]], 8, 1)
-    feed, steps = pooled(start(fps=2), frames, np.array([10, 10.5, 14, 14.5]))
+    intake, steps = pooled(start(fps=2), frames, np.array([10, 10.5, 14, 14.5]))
     assert steps[:, 0].tolist() == [2, 2, 2, 2, 8]
-    assert (feed.activity, feed.pooler.observed) == (0, 5)
+    assert (intake.activity, intake.pooler.observed) == (0, 5)
 
 
 def test_a_long_gap_starts_a_new_activity_and_says_so(caplog):
-    feed, updates = start(fps=1).push(np.ones((4, 8)), None, [0, 1, 1e12, 1e12 + 1])
+    intake, updates = start(fps=1).push(np.ones((4, 8)), None, [0, 1, 1e12, 1e12 + 1])
     assert [(activity, seen.observed) for activity, seen in updates] == [(0, 2), (1, 2)]
-    assert feed.activity == 1
+    assert intake.activity == 1
     assert "a new activity begins" in caplog.text
 
 
 def test_labels_that_come_only_when_they_change_hold_until_the_next():
-    feed, [(_, seen)] = start("labels", None).push(None, ["take", "cut", "mix"], [5, 7.4, 42.2])
+    intake, [(_, seen)] = start("labels", None).push(None, ["take", "cut", "mix"], [5, 7.4, 42.2])
     assert seen.steps.argmax(1).tolist() == [1, 1] + [2] * 35
     np.testing.assert_array_equal(seen.partial, one_hot(np.array([3]), 5))
-    assert feed.pooler.observed == pytest.approx(37.2, abs=0.002)
+    assert intake.pooler.observed == pytest.approx(37.2, abs=0.002)
 
 
 def test_a_clock_that_steps_back_a_little_loses_no_frame():
@@ -123,9 +127,9 @@ def test_a_clock_that_steps_back_a_little_loses_no_frame():
     ],
 )
 def test_wrong_times_name_the_cause(times, cause):
-    feed, _ = start().push(np.ones((1, 8)), None, 4.0)
+    intake, _ = start().push(np.ones((1, 8)), None, 4.0)
     with pytest.raises(InputError, match=cause):
-        feed.push(np.ones((2, 8)), None, times)
+        intake.push(np.ones((2, 8)), None, times)
 
 
 def test_frames_need_a_rate_or_times():

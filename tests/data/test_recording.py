@@ -13,7 +13,7 @@ from foreact.core.info import ModelInfo
 from foreact.core.question import Segment
 from foreact.core.readers import read_dataset
 from foreact.core.readers.recorded import start_times
-from foreact.core.recorder import Recorder
+from foreact.core.recording.recorder import Recorder
 from tests.data.files import HEADER, by_name, numbers, refusal, spelled, write
 
 MODEL = ModelInfo(

@@ -7,10 +7,10 @@ import pytest
 
 from foreact import export
 from foreact.clients import Client
-from foreact.core import models_folder
 from foreact.core.errors import BundleError
 from foreact.core.manifest import Manifest
 from foreact.core.readers import read_dataset
+from foreact.core.store import models_folder
 from foreact.training.retrain.journal import Journal
 from foreact.training.retrain.run import LOCK
 from tests import synthetic

@@ -7,7 +7,7 @@ import pytest
 from hypothesis import HealthCheck, given, settings
 from hypothesis import strategies as st
 
-from foreact.core.frames import observe_window
+from foreact.core.input.frames import observe_window
 from foreact.core.question import Question
 from foreact.runtime import load
 from foreact.runtime.job import Job, run_round

@@ -9,10 +9,10 @@ import pytest
 from typer.testing import CliRunner
 
 from foreact.cli.main import app
-from foreact.core import models_folder
 from foreact.core.errors import BundleError, InputError
 from foreact.core.manifest import Manifest
-from foreact.core.models_folder import publish, rollback
+from foreact.core.store import models_folder
+from foreact.core.store.models_folder import publish, rollback
 from tests.server.talk import variant
 
 WIDER = {
@@ -129,7 +129,7 @@ KILLER = """
 import itertools, os, sys
 from pathlib import Path
 import filelock
-from foreact.core.models_folder import publish
+from foreact.core.store.models_folder import publish
 
 for line in sys.stdin:
     if not os.fork():

@@ -4,8 +4,8 @@ from types import SimpleNamespace
 
 import pytest
 
+from foreact.core.input.steps import Observation
 from foreact.core.question import Question
-from foreact.core.steps import Observation
 from foreact.server.scheduler import MAX_BATCH, Scheduler
 from foreact.server.served import Served
 from tests.server.talk import frames

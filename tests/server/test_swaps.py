@@ -7,7 +7,7 @@ import psutil
 import pytest
 
 from foreact.core.manifest import Manifest
-from foreact.core.models_folder import Pointer, publish, read_pointer, rollback
+from foreact.core.store.models_folder import Pointer, publish, read_pointer, rollback
 from tests.compare import assert_same
 from tests.server.talk import http, post, problem, socket, stream, variant
 from tests.servers import eventually, serving

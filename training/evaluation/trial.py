@@ -7,9 +7,9 @@ import numpy as np
 
 from foreact.core.dataset import UNLABELLED, Recording
 from foreact.core.errors import DataError, InputError, quoted
-from foreact.core.frames import check_frames
 from foreact.core.info import END
-from foreact.core.steps import Rows
+from foreact.core.input.frames import check_frames
+from foreact.core.rows import Rows
 from foreact.runtime import Model
 from foreact.training.evaluation.metrics import Array
 

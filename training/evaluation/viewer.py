@@ -8,9 +8,10 @@ import numpy as np
 
 from foreact.core.dataset import UNLABELLED
 from foreact.core.info import END
+from foreact.core.input.steps import Observation, Pooler
 from foreact.core.prediction import Prediction
 from foreact.core.question import Question, Timing
-from foreact.core.steps import Observation, Rows
+from foreact.core.rows import Rows
 from foreact.runtime.decode import Forecast
 from foreact.runtime.job import Job
 from foreact.training.evaluation.metrics import Array
@@ -31,7 +32,7 @@ class Viewer:
         if frames.ndim == 1:
             self._labels = hold(frames, frames >= 0)
             self._frames = hold(frames, (frames >= 0) & (frames < trial.known))
-        self._start = self._pooler = trial.model.info.pooler(Timing(fps=fps))
+        self._start = self._pooler = Pooler.of(trial.model.info, Timing(fps=fps))
         self._state = self._engine.empty
 
     def steps(self) -> Rows:

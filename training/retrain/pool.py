@@ -13,7 +13,7 @@ from foreact.core.errors import DataError
 from foreact.core.readers import HELD_OUT, subject_hash
 from foreact.core.readers.columns import arranged
 from foreact.core.readers.labels import runs
-from foreact.core.steps import Rows
+from foreact.core.rows import Rows
 
 # Training needs two recordings, one of them to validate on.
 LEAST_TO_CUT = 3

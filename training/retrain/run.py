@@ -9,12 +9,12 @@ from typing import Any, Literal, TypeAlias
 import filelock
 from pydantic import computed_field
 
-from foreact.core import models_folder
 from foreact.core.dataset import Dataset
 from foreact.core.device import Device
 from foreact.core.errors import BundleError, InputError
 from foreact.core.manifest import Manifest
 from foreact.core.progress import Progress, silent
+from foreact.core.store import models_folder
 from foreact.runtime import load
 from foreact.training.evaluation.scores import Frozen
 from foreact.training.retrain.gate import Comparison, compare

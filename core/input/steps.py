@@ -5,14 +5,13 @@ Frame i belongs to step floor(i / (fps * step)), in exact fractions.
 
 from fractions import Fraction
 from functools import lru_cache
-from typing import Any, NamedTuple, Self, TypeAlias
+from typing import NamedTuple, Self
 
 import numpy as np
-from numpy.typing import NDArray
 
-Floats: TypeAlias = NDArray[np.float32]
-Rows: TypeAlias = NDArray[Any]
-"""Frames or steps: numbers [T, D], or action indices [T] that stand for one-hot rows."""
+from foreact.core.info import Signature
+from foreact.core.question import Timing
+from foreact.core.rows import Rows
 
 
 @lru_cache(maxsize=256)
@@ -50,6 +49,11 @@ class Pooler(NamedTuple):
     @classmethod
     def start(cls, *, fps: float, step: float, mean: bool, offset: int = 0) -> Self:
         return cls(fps, (exact(fps) * exact(step)).as_integer_ratio(), mean, offset)
+
+    @classmethod
+    def of(cls, model: Signature, timing: Timing) -> Self:
+        mean = model.input == "features"
+        return cls.start(fps=timing.fps, step=model.step, mean=mean, offset=timing.offset)
 
     def step_of(self, frame: int) -> int:
         return frame * self.rate[1] // self.rate[0]
@@ -102,12 +106,3 @@ class Pooler(NamedTuple):
         if begin < 0 and self.total is not None:
             return total + self.total, len(own) + self.pooled
         return total, len(own)
-
-
-def one_hot(rows: Rows, width: int) -> Floats:
-    """`rows` as float32 [T, D], whichever form they came in."""
-    if rows.ndim == 2:
-        return np.ascontiguousarray(rows, np.float32)
-    dense = np.zeros((len(rows), width), np.float32)
-    dense[np.arange(len(rows)), rows] = 1
-    return dense

@@ -8,7 +8,7 @@ import numpy as np
 from numpy.random import Generator
 
 from foreact.training.corpus import Track
-from foreact.training.habits import MAX_RUNS
+from foreact.training.invention.habits import MAX_RUNS
 
 OTHER_SUCCESSOR = 1.0
 """Counts against a run as much as being e times too long or too short."""

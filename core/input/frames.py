@@ -11,8 +11,9 @@ from numpy.typing import ArrayLike
 
 from foreact.core.errors import InputError, parse, quoted
 from foreact.core.info import Signature
+from foreact.core.input.steps import Observation, Pooler
 from foreact.core.question import Segment, Timing
-from foreact.core.steps import Floats, Observation, Rows
+from foreact.core.rows import Floats, Rows
 
 # Far above any real feature, and far enough below float32's limit that sums of squares are finite.
 MAX_MAGNITUDE = 1e15
@@ -45,7 +46,7 @@ def observe_window(
         return _observe_segments(model, [parse(Segment, segment) for segment in segments])
     if fps is None:
         raise InputError("fps is required with features and labels: say how many come a second")
-    pooler = model.pooler(parse(Timing, {"fps": fps, "offset": offset}))
+    pooler = Pooler.of(model, parse(Timing, {"fps": fps, "offset": offset}))
     return pooler.push(check_frames(model, features, labels), keep=model.context_steps)[1]
 
 

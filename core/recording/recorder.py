@@ -24,7 +24,7 @@ from foreact.core.errors import DataError
 from foreact.core.files import atomic
 from foreact.core.info import Backbone, ModelInfo, Signature
 from foreact.core.question import Fps, Segment
-from foreact.core.steps import Rows, one_hot
+from foreact.core.rows import Rows, one_hot
 
 FORMAT = 1
 STREAMS = "streams"

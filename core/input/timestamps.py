@@ -11,7 +11,8 @@ import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
 from foreact.core.errors import InputError, quoted
-from foreact.core.steps import Observation, Pooler, Rows
+from foreact.core.input.steps import Observation, Pooler
+from foreact.core.rows import Rows
 
 Times: TypeAlias = NDArray[np.float64]
 

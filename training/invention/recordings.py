@@ -9,8 +9,8 @@ import torch
 from foreact.core.dataset import UNLABELLED
 from foreact.core.info import Signature
 from foreact.training.corpus import Actions, Seconds, Track
-from foreact.training.donors import Donors
-from foreact.training.habits import MAX_RUNS, Habits, Past, learn_habits, runs_of
+from foreact.training.invention.features import Donors
+from foreact.training.invention.habits import MAX_RUNS, Habits, Past, learn_habits, runs_of
 
 INVENTED_RUNS = 100_000
 MAX_NUMBERS = 1 << 23

@@ -4,8 +4,8 @@ import time
 from dataclasses import dataclass, field
 from typing import Any
 
-from foreact.core.feed import Feed
 from foreact.core.info import ModelInfo
+from foreact.core.input.intake import Intake
 from foreact.core.prediction import Prediction
 
 
@@ -32,34 +32,34 @@ class LivePrediction(Prediction):
 
 
 class LiveStream:
-    def __init__(self, info: ModelInfo, feed: Feed) -> None:
+    def __init__(self, info: ModelInfo, intake: Intake) -> None:
         self.info = info
         """The model that gave the newest answer."""
-        self._feed = feed
+        self._intake = intake
         self._newest: tuple[int, LivePrediction] | None = None
-        self._seen = feed.activity, info.version
+        self._seen = intake.activity, info.version
         self._handed: LivePrediction | None = None
 
     @property
     def observed(self) -> float:
         """Seconds from the start of the activity to the end of the last frame taken."""
-        return self._feed.pooler.observed
+        return self._intake.pooler.observed
 
     def latest(self, *, max_age: float | None = None) -> LivePrediction | None:
         """This activity's newest prediction, unless it is older than `max_age`. Never waits."""
         if self._newest is None:
             return None
         activity, prediction = self._newest
-        if activity != self._feed.activity or (max_age is not None and prediction.age > max_age):
+        if activity != self._intake.activity or (max_age is not None and prediction.age > max_age):
             return None
         return self._hand_over(activity, prediction)
 
-    def _keep(self, answer: Prediction, feed: Feed) -> tuple[int, LivePrediction]:
-        """Make `answer`, which is as of `feed`, the newest."""
-        assert feed.taken is not None
-        prediction = LivePrediction(**vars(answer), taken=feed.taken)
-        prediction.observed = feed.pooler.observed
-        self._newest = feed.activity, prediction
+    def _keep(self, answer: Prediction, intake: Intake) -> tuple[int, LivePrediction]:
+        """Make `answer`, which is as of `intake`, the newest."""
+        assert intake.taken is not None
+        prediction = LivePrediction(**vars(answer), taken=intake.taken)
+        prediction.observed = intake.pooler.observed
+        self._newest = intake.activity, prediction
         return self._newest
 
     def _hand_over(self, activity: int, prediction: LivePrediction) -> LivePrediction:

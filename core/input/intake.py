@@ -10,11 +10,12 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from foreact.core.errors import InputError, parse, quoted
-from foreact.core.frames import Segments, check_frames
 from foreact.core.info import Signature
+from foreact.core.input.frames import Segments, check_frames
+from foreact.core.input.steps import Observation, Pooler
+from foreact.core.input.timestamps import TICK, Times, check_times, pool_numbered
 from foreact.core.question import Segment, Timing
-from foreact.core.steps import Observation, Pooler, Rows, one_hot
-from foreact.core.timestamps import TICK, Times, check_times, pool_numbered
+from foreact.core.rows import Rows, one_hot
 
 DEFAULT_GAP = 30.0
 LONGEST_GAP = 86_400.0
@@ -39,7 +40,7 @@ class Clock(NamedTuple):
     """The newest step, for a gap to repeat."""
 
 
-class Feed(NamedTuple):
+class Intake(NamedTuple):
     """A value: a stream that keeps the old one until its work succeeds loses nothing to errors."""
 
     model: Signature
@@ -65,7 +66,7 @@ class Feed(NamedTuple):
                 f"max_gap: expected seconds above 0, up to {LONGEST_GAP:g}, got {quoted(max_gap)}"
             )
         timing = parse(Timing, {"fps": 1 / TICK if fps is None else fps, "offset": offset})
-        return cls(model, fps, max_gap, model.pooler(timing))
+        return cls(model, fps, max_gap, Pooler.of(model, timing))
 
     def push(
         self,
@@ -74,8 +75,8 @@ class Feed(NamedTuple):
         times: ArrayLike | None,
         *,
         keep: int | None = None,
-    ) -> tuple["Feed", list[Update]]:
-        """The feed after these frames, and an update for each activity that they belong to."""
+    ) -> tuple["Intake", list[Update]]:
+        """The intake after these frames, and an update for each activity that they belong to."""
         frames = check_frames(self.model, features, labels)
         if self.taken is not None and (times is None) != (self.clock is None):
             raise InputError("times: expected them with all frames of an activity, or with none")
@@ -84,13 +85,13 @@ class Feed(NamedTuple):
         if self.fps is None:
             raise InputError("expected times with the frames, or an fps when the stream is opened")
         pooler, observation = self.pooler.push(frames, keep=keep)
-        feed = Feed(self.model, self.fps, self.max_gap, pooler, self.activity, time.monotonic())
-        return feed, [Update(self.activity, observation)]
+        intake = Intake(self.model, self.fps, self.max_gap, pooler, self.activity, time.monotonic())
+        return intake, [Update(self.activity, observation)]
 
-    def restarted(self) -> "Feed":
-        """The feed at the beginning of the next activity."""
+    def restarted(self) -> "Intake":
+        """The intake at the beginning of the next activity."""
         pooler = Pooler(self.pooler.fps, self.pooler.rate, self.pooler.mean, frames=0)
-        return Feed(self.model, self.fps, self.max_gap, pooler, self.activity + 1)
+        return Intake(self.model, self.fps, self.max_gap, pooler, self.activity + 1)
 
     def now(self) -> Observation:
         """What a question asked between frames is answered from."""
@@ -105,21 +106,21 @@ class Feed(NamedTuple):
             raise InputError(f"segments: expected none past now, {now:g} s, got an end of {end:g}")
         return checked
 
-    def _push_timed(self, frames: Rows, given: ArrayLike) -> tuple["Feed", list[Update]]:
+    def _push_timed(self, frames: Rows, given: ArrayLike) -> tuple["Intake", list[Update]]:
         newest = None if self.clock is None else self.clock.newest
         times = check_times(given, len(frames), newest=newest, slack=self.model.step)
         before = np.concatenate([times[:1] if newest is None else [newest], times[:-1]])
         gaps = times - before - 1 / self.pooler.fps
-        feed, updates = self, []
+        intake, updates = self, []
         for begin, end in pairwise(sorted({0, *np.flatnonzero(gaps > self.max_gap), len(times)})):
             if gaps[begin] > self.max_gap:
                 log.warning("no frame for %.1f s: a new activity begins", gaps[begin])
-                feed = feed.restarted()
-            feed, observation = feed._pool(frames[begin:end], times[begin:end])
-            updates.append(Update(feed.activity, observation))
-        return feed, updates
+                intake = intake.restarted()
+            intake, observation = intake._pool(frames[begin:end], times[begin:end])
+            updates.append(Update(intake.activity, observation))
+        return intake, updates
 
-    def _pool(self, frames: Rows, times: Times) -> tuple["Feed", Observation]:
+    def _pool(self, frames: Rows, times: Times) -> tuple["Intake", Observation]:
         origin, _, last = self.clock or Clock(times[0] - self.pooler.observed, times[0])
         numbers = np.rint((times - origin) * self.pooler.fps).astype(np.int64)
         pooler, observation = pool_numbered(self.pooler, frames, numbers, last)

@@ -1,0 +1,1 @@
+"""The models folder: published versions of bundles, and which of them serves."""
