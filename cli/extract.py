@@ -1,0 +1,46 @@
+"""`foreact extract`."""
+
+from contextlib import nullcontext
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+from foreact.cli.dataset_options import BackboneName
+from foreact.cli.terminal import progress_bar, say
+
+app = typer.Typer()
+
+Crop = Annotated[
+    str | None,
+    typer.Option(
+        "--crop",
+        metavar="LEFT,TOP,RIGHT,BOTTOM",
+        help="The part of the videos to look at, from 0 to 1: 0.5,0,1,1 is the right half.",
+    ),
+]
+
+
+@app.command()
+def extract(
+    videos: Annotated[
+        list[Path], typer.Argument(metavar="VIDEO ...", help="Video files, or folders of them.")
+    ],
+    out: Annotated[Path, typer.Option(metavar="DIR", help="Gets NAME.npy for each video.")],
+    backbone: BackboneName = None,
+    fps: Annotated[
+        float | None, typer.Option(help="Feature frames a second; default 1. Not the video's rate.")
+    ] = None,
+) -> None:
+    """Turn videos into features. Run it again to resume, or to add videos."""
+    from foreact.core.progress import silent
+    from foreact.video import extraction
+
+    found = extraction.find_videos(videos)
+    new = len(extraction.pending(found, out))
+    with progress_bar() if new else nullcontext(silent) as progress:
+        made = extraction.extract(found, out, backbone=backbone, fps=fps, progress=progress)
+    say(
+        f"{new} extracted and {len(found) - new} already done, in {out}: "
+        f"{made.name} at {made.fps:g} frames a second"
+    )
