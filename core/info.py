@@ -1,5 +1,6 @@
 """What a caller needs to know about a model."""
 
+from collections.abc import Collection, Iterable
 from functools import cached_property
 from typing import Literal
 
@@ -50,6 +51,13 @@ class Signature(BaseModel):
         return self.actions + self.parallel
 
     @cached_property
+    def vocabulary(self) -> tuple[str, ...]:
+        """The action that each number of a label model's frame stands for."""
+        if self.input != "labels":
+            return ()
+        return self.actions[: self.feature_dim - len(self.parallel)] + self.parallel
+
+    @cached_property
     def step_dim(self) -> int:
         """The numbers in a step: each statistic in turn, of every feature."""
         return self.feature_dim * len(self.statistics)
@@ -68,21 +76,34 @@ class Signature(BaseModel):
         return END not in self.index
 
     def check(self, question: Question) -> None:
-        """Refuse a question that this model cannot answer."""
-        if (furthest := max(question.horizons)) > self.max_horizon:
-            raise InputError(
-                f"horizon: expected at most this model's max_horizon of {self.max_horizon:g} s, "
-                f"got {furthest:g}"
-            )
+        """Refuse a question about actions or times that this model does not know."""
+        self._check_reach("horizon", max(question.horizons, default=0))
         # Ruling out `<end>` is harmless where it was never learned.
         excluded = set(question.exclude) - ({END} if self.continuous else set())
-        if unknown := excluded - self.index.keys():
-            raise InputError(
-                f"exclude: expected actions of this model, got {quoted(min(unknown))}",
-                code="unknown_action",
-            )
-        if len(excluded) == len(self.actions):
+        self._check_names("exclude", excluded)
+        if excluded.issuperset(self.actions):
             raise InputError("exclude: expected at least one action to remain, got them all")
+        groups = question.groups or {}
+        self._check_names("actions", question.actions, groups)
+        for name, members in groups.items():
+            self._check_names(f"group {quoted(name)}", members)
+        for watch in question.watch or ():
+            self._check_names(f"watch {quoted(watch.name)}", watch.actions, groups)
+            self._check_reach(f"watch {quoted(watch.name)}: lead", watch.lead)
+
+    def _check_reach(self, field: str, seconds: float) -> None:
+        if seconds > self.max_horizon:
+            raise InputError(
+                f"{field}: expected at most this model's max_horizon of {self.max_horizon:g} s, "
+                f"got {seconds:g}"
+            )
+
+    def _check_names(self, field: str, names: Iterable[str], groups: Collection[str] = ()) -> None:
+        if unknown := [name for name in names if name not in self.index and name not in groups]:
+            known = "actions of this model" + (" or names from `groups`" if groups else "")
+            raise InputError(
+                f"{field}: expected {known}, got {quoted(min(unknown))}", code="unknown_action"
+            )
 
 
 class ModelInfo(Signature):
@@ -94,3 +115,15 @@ class ModelInfo(Signature):
     outputs: tuple[Output, ...] = Field(
         default=("timeline", "set", "at"), description="With `when`, it also takes `watch`."
     )
+
+    def check(self, question: Question) -> None:
+        """Refuse a question that this model cannot answer."""
+        lacking = [f"output {name!r}" for name in question.outputs if name not in self.outputs]
+        if question.watch is not None and "when" not in self.outputs:
+            lacking.append("`watch`")
+        if lacking:
+            raise InputError(
+                f"the model {self.name} answers only {', '.join(self.outputs)}, not {lacking[0]}; "
+                "for that, train a new model with the `online` preset"
+            )
+        super().check(question)

@@ -1,7 +1,11 @@
 """What foreact answers: the same types in process, on the wire and in the clients."""
 
+from collections.abc import Iterable
 from dataclasses import dataclass
+from functools import cache
 from typing import Any, Literal
+
+from pydantic import TypeAdapter
 
 
 @dataclass
@@ -85,3 +89,20 @@ class Prediction:
     def fields(self) -> dict[str, Any]:
         """The wire form, for `orjson.dumps`: outputs that were not asked for are left out."""
         return {name: value for name, value in vars(self).items() if value is not None}
+
+
+def read_prediction(fields: dict[str, Any]) -> Prediction:
+    """The prediction in a server's reply. Fields that a newer server adds are passed over."""
+    return _adapter().validate_python(fields)
+
+
+def raised_after(raised: frozenset[str], alerts: Iterable[Alert] | None) -> frozenset[str]:
+    """The names of the watches that stand raised once `alerts` have come."""
+    for alert in alerts or ():
+        raised = raised | {alert.name} if alert.state == "raised" else raised - {alert.name}
+    return raised
+
+
+@cache
+def _adapter() -> TypeAdapter[Prediction]:
+    return TypeAdapter(Prediction)

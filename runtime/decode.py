@@ -47,9 +47,9 @@ def decode(manifest: Manifest, plan: Plan, forecast: Forecast, observed: float) 
     now = forecast.current.argmax()
     current = Guess(actions[now], forecast.current.item(now))
     prediction = Prediction(manifest.name, manifest.version, observed, current)
-    if plan.question.output == "at":
+    if "at" in plan.question.outputs:
         prediction.at = _moments(actions, plan, forecast)
-    elif plan.question.output == "set":
+    elif "set" in plan.question.outputs:
         prediction.set = _onsets(actions, plan, forecast)
     else:
         prediction.timeline = _spans(actions, plan, forecast)

@@ -15,7 +15,7 @@ from foreact.core.question import Question
 from foreact.core.rows import Floats, Rows, one_hot
 from foreact.runtime.backend import Backend
 from foreact.runtime.decode import Forecast, assemble
-from foreact.runtime.plan import Part, make_plan
+from foreact.runtime.plan import Part, Plan, make_plan
 from foreact.runtime.state import Reader, State
 
 # Numbers in flight in one call: what the CPU's caches hold, and enough to fill a GPU.
@@ -39,12 +39,15 @@ class Engine:
         """How many steps one call of `advance` should take, over all its streams."""
         self.chunk = min(self.steps_a_call, MAX_CHUNK)
         """How many of them from one stream."""
-        self.plan = lru_cache(CACHED_QUESTIONS)(partial(make_plan, manifest, budget=budget))
-        """The `Plan` for a question, or an `InputError` if the model cannot answer it."""
+        self._plan = lru_cache(CACHED_QUESTIONS)(partial(_plan, self.info, manifest, budget))
         terms = LRUCache[Any, Any](CACHED_TERM_BYTES, lambda terms: sum(t.nbytes for t in terms))
         self._terms = cached(terms, lock=Lock())(partial(_condition, backend))
         self._for_advance = Reader(manifest.rings, "advance")
         self._for_answer = Reader(manifest.rings, "answer")
+
+    def plan(self, question: Question) -> Plan:
+        """The `Plan` for a question, or an `InputError` if the model cannot answer it."""
+        return self._plan(question.with_raised(None))
 
     def advance(self, states: Sequence[State], steps: Sequence[Rows]) -> list[list[Floats] | None]:
         """Each stream's new state rows, or None if they are not finite. All bring as many steps."""
@@ -95,6 +98,11 @@ def not_finite() -> InputError:
         "these frames overflow the model; are they on the scale of its training data?",
         code="not_finite",
     )
+
+
+def _plan(info: ModelInfo, manifest: Manifest, budget: int, question: Question) -> Plan:
+    info.check(question)
+    return make_plan(manifest, question, budget)
 
 
 def _condition(backend: Backend, part: Part) -> Sequence[Floats]:

@@ -24,26 +24,56 @@ class Job:
     it was given stays valid, so a stream that keeps it has lost nothing to a failed job.
     """
 
-    __slots__ = ("_call", "_calls", "done", "engine", "error", "prediction", "state")
+    __slots__ = (
+        "_call",
+        "_calls",
+        "_order",
+        "done",
+        "engine",
+        "error",
+        "plan",
+        "prediction",
+        "raised",
+        "state",
+    )
 
     def __init__(
-        self, engine: Engine, state: State, observation: Observation, plan: Plan | None
+        self,
+        engine: Engine,
+        state: State,
+        observation: Observation,
+        plan: Plan | None,
+        raised: frozenset[str] = frozenset(),
     ) -> None:
-        self.engine = engine
-        self.state = state
+        self.engine, self.plan, self.raised = engine, plan, raised
+        self._order = state, observation
+        self.restart()
+
+    def restart(self) -> None:
+        """Forget all work done so far, as after a back end that failed in the middle of a batch."""
+        self.state, observation = self._order
         self.done = False
         self.prediction: Prediction | None = None
         self.error: InputError | None = None
-        self._calls = self._work(state, observation, plan)
+        self._calls = self._work(self.state, observation, self.plan)
         self._resume(None)
 
-    def finish(self) -> Prediction | None:
+    @property
+    def weight(self) -> float:
+        """Roughly the share of one full graph call that a round of this job takes."""
+        steps = min(len(self._order[1].steps), self.engine.chunk) / self.engine.steps_a_call
+        return steps if self.plan is None else max(steps, 1 / self.plan.parts[0].streams)
+
+    def run(self) -> "Job":
         """Do all the work now, alone, and raise its error if there is one."""
         while not self.done:
             run_round([self])
         if self.error is not None:
             raise self.error
-        return self.prediction
+        return self
+
+    def finish(self) -> Prediction | None:
+        return self.run().prediction
 
     def _work(
         self, state: State, observation: Observation, plan: Plan | None

@@ -32,7 +32,6 @@ class Plan(NamedTuple):
 
 def make_plan(manifest: Manifest, question: Question, budget: int) -> Plan:
     """Cut `question` into parts that each hold about `budget` numbers at a time."""
-    manifest.check(question)
     cost = manifest.footprint
     state = cost.stream + sum(ring.answer_rows * ring.width for ring in manifest.rings)
 
@@ -41,7 +40,7 @@ def make_plan(manifest: Manifest, question: Question, budget: int) -> Plan:
         return Part(horizons, times, max(budget // size, 1))
 
     edges = np.empty(0)
-    if question.output == "timeline":
+    if "timeline" in question.outputs:
         horizon = question.horizons[0]
         cells = max(math.ceil(horizon / manifest.step - 1e-6), 1)
         edges = np.append(np.arange(cells) * manifest.step, horizon)
