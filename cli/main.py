@@ -5,7 +5,7 @@ import sys
 
 import typer
 
-from foreact.cli import data, evaluate, models, predict, retrain, serve, train
+from foreact.cli import data, evaluate, extract, models, predict, retrain, serve, train
 from foreact.cli.terminal import say
 
 app = typer.Typer(
@@ -15,13 +15,14 @@ app = typer.Typer(
     pretty_exceptions_enable=False,
     rich_markup_mode=None,
 )
-for commands in (serve, predict, train, evaluate, data, models, retrain):
+for commands in (serve, predict, train, evaluate, data, extract, models, retrain):
     app.add_typer(commands.app)
 
 _EXTRAS = {
     "train": {"torch", "onnx", "onnxscript", "safetensors", "scipy", "tensorboardX", "jinja2"}
     | {"python_calamine"},
-    "video": {"av", "huggingface_hub", "transformers"},
+    "camera": {"av"},
+    "video": {"huggingface_hub", "transformers", "PIL"},
 }
 
 
