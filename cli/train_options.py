@@ -1,7 +1,8 @@
 """The options that `train`, `benchmark` and `retrain` share."""
 
+from dataclasses import dataclass
 from pathlib import Path
-from typing import Annotated
+from typing import Annotated, Any
 
 from typer import Option
 
@@ -34,3 +35,22 @@ Config = Annotated[Path | None, Option(help="A TOML file of settings.", dir_okay
 MaxSteps = Annotated[int | None, Option(help="Optimiser steps.")]
 Seed = Annotated[int | None, Option(help="[default: 0]")]
 Device = Annotated[device.Device, Option(help="Where to compute.")]
+
+
+@dataclass(frozen=True, kw_only=True)
+class TrainOptions:
+    model: Model = None
+    preset: Preset = None
+    step: Step = None
+    context: Context = None
+    max_horizon: MaxHorizon = None
+    continuous: Continuous = None
+    noise: Noise = None
+    config: Config = None
+    max_steps: MaxSteps = None
+    seed: Seed = None
+
+    @property
+    def settings(self) -> dict[str, Any]:
+        """What `make_config` takes besides the file."""
+        return {name: value for name, value in vars(self).items() if name != "config"}
