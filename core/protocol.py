@@ -15,11 +15,16 @@ NPY = "application/x-npy"
 MAX_MESSAGE_BYTES = 8 << 20
 MAX_FRAMES = 2_000_000
 MAX_SEGMENTS = 5_000
+MAX_VOCABULARY = 65_536
 
 Features = SkipValidation[list[list[float]] | None]
-Labels = SkipValidation[list[str] | None]
+Labels = SkipValidation[list[str | list[str]] | None]
 Segments = Annotated[list[Segment], Field(max_length=MAX_SEGMENTS, fail_fast=True)]
 StreamId = Annotated[str, Field(min_length=1, max_length=128)]
+ActivityId = Annotated[str, Field(min_length=1, max_length=64)]
+Vocabulary = Annotated[
+    tuple[str, ...], Field(min_length=1, max_length=MAX_VOCABULARY, fail_fast=True)
+]
 
 
 class Close(IntEnum):
@@ -46,24 +51,34 @@ class Asking(Question):
 _QUESTION_FIELDS = tuple(Question.model_fields)
 
 
-class Window(Asking):
-    """The body of `POST /anticipate`: exactly one of `features`, `labels` and `segments`."""
+class Opening(Asking):
+    """What a request and a stream both say first: the question, the model, and how rows read."""
 
     model: str | None = Field(default=None, description="Optional where there is a default.")
+    offset: Offset = Field(default=0, description="Frames of the stream before the first sent.")
+    pooled: bool = Field(default=False, description="Each row is a whole step, already pooled.")
+    vocabulary: Vocabulary | None = Field(
+        default=None, description="For a label model: the action that each column stands for."
+    )
+
+
+class Window(Opening):
+    """The body of `POST /anticipate`: exactly one of `features`, `labels` and `segments`."""
+
     features: Features = Field(default=None, description="Rows of numbers, [T][D].")
-    labels: Labels = Field(default=None, description="One action name a frame.")
+    labels: Labels = Field(default=None, description="For each frame, an action name or a list.")
     segments: Segments | None = None
     fps: Fps | None = Field(default=None, description="Required with `features` and `labels`.")
-    offset: Offset = Field(default=0, description="Frames of the stream before the first sent.")
 
 
-class Start(Asking):
+class Start(Opening):
     type: Literal["start"] = "start"
-    model: str | None = None
     fps: Fps
-    offset: Offset = 0
     answer_from: Offset = Field(default=0, description="Frames before this number are replay.")
-    stream: StreamId | None = None
+    stream: StreamId | None = Field(default=None, description="The name that others see.")
+    activity: ActivityId | None = Field(
+        default=None, description="Random; new for each activity, and the same when it resumes."
+    )
     record: bool = Field(default=True, description="False keeps it out of a server's recordings.")
     key: str | None = Field(default=None, repr=False)
 
@@ -72,7 +87,7 @@ class Partial(Message):
     """The trailing part of a step, pooled by the client. Used for one answer, never stored."""
 
     features: SkipValidation[list[float] | None] = None
-    label: str | None = None
+    label: str | list[str] | None = None
     seconds: float = Field(gt=0, allow_inf_nan=False)
 
     @model_validator(mode="after")
@@ -104,6 +119,7 @@ class Truth(Message):
 class Reset(Message):
     type: Literal["reset"] = "reset"
     stream: StreamId | None = Field(default=None, description="A new id for what follows.")
+    activity: ActivityId | None = None
 
 
 class Models(BaseModel):
@@ -111,6 +127,18 @@ class Models(BaseModel):
 
     models: list[ModelInfo]
     default: str | None = Field(description="The model that answers a request naming none.")
+
+
+class ListedStream(BaseModel):
+    stream: str
+    model: str
+    observed: float
+
+
+class Streams(BaseModel):
+    """The body of `GET /streams`: the open streams that have an id."""
+
+    streams: list[ListedStream]
 
 
 class Problem(BaseModel):
