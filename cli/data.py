@@ -1,13 +1,12 @@
-"""`foreact inspect` and `foreact extract`."""
+"""`foreact inspect`."""
 
-from contextlib import nullcontext
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
 
 from foreact.cli import dataset_options as opt
-from foreact.cli.terminal import plain, print_json, print_table, progress_bar, say
+from foreact.cli.terminal import plain, print_json, print_table, say
 
 if TYPE_CHECKING:
     from foreact.core.dataset import Dataset
@@ -24,6 +23,7 @@ def inspect(
     path: Annotated[Path, typer.Argument(metavar="DATA|BUNDLE")],
     fps: opt.Fps = None,
     split: opt.Split = None,
+    track: opt.Track = None,
     features: opt.Features = None,
     labels_only: opt.LabelsOnly = False,
     layout: opt.Layout = None,
@@ -46,6 +46,7 @@ def inspect(
         path,
         fps=fps,
         split=split,
+        track=track,
         features=features,
         labels_only=labels_only,
         layout=layout,
@@ -53,31 +54,6 @@ def inspect(
     )
     summary = summarise(dataset, list_splits(path), start_times(path))
     return print_json(summary.model_dump()) if as_json else _print_dataset(summary)
-
-
-@app.command()
-def extract(
-    videos: Annotated[
-        list[Path], typer.Argument(metavar="VIDEO ...", help="Video files, or folders of them.")
-    ],
-    out: Annotated[Path, typer.Option(metavar="DIR", help="Gets NAME.npy for each video.")],
-    backbone: opt.BackboneName = None,
-    fps: Annotated[
-        float | None, typer.Option(help="Feature frames a second; default 1. Not the video's rate.")
-    ] = None,
-) -> None:
-    """Turn videos into features. Run it again to resume, or to add videos."""
-    from foreact.core.progress import silent
-    from foreact.video import extraction
-
-    found = extraction.find_videos(videos)
-    new = len(extraction.pending(found, out))
-    with progress_bar() if new else nullcontext(silent) as progress:
-        made = extraction.extract(found, out, backbone=backbone, fps=fps, progress=progress)
-    say(
-        f"{new} extracted and {len(found) - new} already done, in {out}: "
-        f"{made.name} at {made.fps:g} frames a second"
-    )
 
 
 def _read_as_it_stands(path: Path, **options: Any) -> "Dataset":

@@ -1,5 +1,6 @@
 """The options of every command that reads a dataset, and the one way they become a `Dataset`."""
 
+from dataclasses import asdict, dataclass
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any, Literal
 
@@ -9,7 +10,6 @@ from foreact.cli.terminal import progress_bar, say
 
 if TYPE_CHECKING:
     from foreact.core.dataset import Dataset
-    from foreact.core.info import Backbone
     from foreact.core.manifest import Manifest
 
 Data = Annotated[
@@ -24,6 +24,10 @@ LabelFps = Annotated[
 ]
 Split = Annotated[
     str | None, typer.Option("--split", metavar="K", help="Which of the dataset's splits, or all.")
+]
+Track = Annotated[
+    str | None,
+    typer.Option("--track", metavar="NAME", help="The main one, where labels have several tracks."),
 ]
 Features = Annotated[
     str | None,
@@ -52,56 +56,34 @@ BackboneName = Annotated[
 ]
 
 
+@dataclass(frozen=True, kw_only=True)
+class DataOptions:
+    """For `with_option_groups`. `--split` is apart, since the commands differ in it."""
+
+    fps: Fps = None
+    track: Track = None
+    features: Features = None
+    labels_only: LabelsOnly = False
+    layout: Layout = None
+    label_fps: LabelFps = None
+    backbone: BackboneName = None
+
+    def load(
+        self, paths: list[Path], split: str | None, model: "Manifest | None" = None
+    ) -> "list[Dataset]":
+        """Read datasets, in the form that `model` takes if there is one, and print their notes."""
+        return load_datasets(paths, model, split=split, **asdict(self))
+
+
 def load_dataset(path: Path, **options: Any) -> "Dataset":
-    """Read a dataset and print its notes. The options are those of `_read`."""
     return load_datasets([path], None, **options)[0]
 
 
-def load_datasets(
-    paths: list[Path],
-    model: "Manifest | None",
-    *,
-    fps: float | None = None,
-    features: str | None = None,
-    backbone: str | None = None,
-    **options: Any,
-) -> "list[Dataset]":
-    """Read datasets in the form that `model` takes, if there is one. `features` is the first's."""
-    from foreact.core.readers.for_model import read_for
+def load_datasets(paths: list[Path], model: "Manifest | None", **options: Any) -> "list[Dataset]":
+    from foreact.training import datasets
 
-    network: Backbone | str | None = backbone
-    if model:
-        # `backbone` then says where this machine has it; its fingerprint must still match.
-        own = model.backbone
-        network = own and own.model_copy(update={"name": backbone or own.name})
-
-    def read(path: Path, rate: float | None) -> "Dataset":
-        folder = features if path == paths[0] else None
-        return _read(path, fps=rate, features=folder, backbone=network, **options)
-
-    datasets = read_for(model, paths, fps, read) if model else [read(path, fps) for path in paths]
-    for note in (note for dataset in datasets for note in dataset.notes):
+    with progress_bar() as progress:
+        loaded = datasets.load_datasets(paths, model, progress=progress, **options)
+    for note in (note for dataset in loaded for note in dataset.notes):
         say(f"note: {note}")
-    return datasets
-
-
-def _read(
-    path: Path,
-    *,
-    fps: float | None,
-    features: str | None,
-    backbone: "Backbone | str | None",
-    labels_only: bool = False,
-    **options: Any,
-) -> "Dataset":
-    """`read_dataset`, once `backbone` has extracted the dataset's `videos/`."""
-    from foreact.core.readers import read_dataset
-    from foreact.video.dataset import plan
-    from foreact.video.extraction import extract, pending
-
-    if features is None and not labels_only and (work := plan(path, backbone, fps)):
-        if pending(work.videos, work.out):
-            with progress_bar() as progress:
-                extract(work.videos, work.out, backbone=backbone, fps=fps, progress=progress)
-        features = str(work.out)
-    return read_dataset(path, fps=fps, features=features, labels_only=labels_only, **options)
+    return loaded

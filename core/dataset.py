@@ -1,17 +1,26 @@
 """Labelled recordings: the one type in which every data format meets."""
 
 import hashlib
-from collections.abc import Callable
-from dataclasses import dataclass, field
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, field, replace
 from functools import cached_property
+from typing import Any, NamedTuple, Self
 
 import numpy as np
 from numpy.typing import NDArray
 
-from foreact.core.info import Backbone
+from foreact.core.info import Backbone, Statistic
 from foreact.core.rows import Rows
 
 UNLABELLED = -1
+
+
+class Pooled(NamedTuple):
+    """How a client pooled its frames into steps before they were recorded."""
+
+    statistics: tuple[Statistic, ...]
+    fps: float
+    """The rate of the frames that were pooled."""
 
 
 @dataclass(frozen=True, kw_only=True, eq=False)
@@ -33,14 +42,32 @@ class Recording:
     """Whether the activity is over at the last frame, rather than cut off."""
     parallel: NDArray[np.int64] = field(default_factory=lambda: np.empty((0, 3), np.int64))
     """The segments of the other tracks, like `segments`, numbered as the dataset's `parallel`."""
+    widths: tuple[int, int] = (0, 0)
+    """How many `actions` and `parallel` ones its dataset has, if it has other tracks."""
+    pooled: Pooled | None = None
+    """If set, each row of `features` is a whole step, and `fps` is the rate of the steps."""
 
     @property
     def duration(self) -> float:
         return len(self.labels) / self.fps
 
     def frames(self) -> Rows:
-        """What a model observes: the features or, without them, the labels."""
-        return self.labels if self.features is None else self.features()
+        """What a model observes: the features or, without them, the labels.
+
+        With other tracks the labels are rows: one-hot for the action (all 0 where it is
+        unlabelled), and then a flag for each parallel action.
+        """
+        if self.features is not None:
+            return self.features()
+        actions, parallel = self.widths
+        if not parallel:
+            return self.labels
+        rows = np.zeros((len(self.labels), actions + parallel), np.uint8)
+        labelled = np.flatnonzero(self.labels != UNLABELLED)
+        rows[labelled, self.labels[labelled]] = 1
+        for first, stop, action in self.parallel.tolist():
+            rows[first:stop, actions + action] = 1
+        return rows
 
     @cached_property
     def fingerprint(self) -> str:
@@ -65,3 +92,30 @@ class Dataset:
     """The features' names, if their files have a header."""
     notes: tuple[str, ...] = ()
     """What the reader decided or mended, for the user to see."""
+    name: str = ""
+    split: str = ""
+    """Which of its splits this is."""
+
+    def changed(self, change: Callable[[Recording], Recording], **fields: Any) -> Self:
+        """With `change` made to each recording. One that is on both sides stays one recording."""
+        made = {each: change(each) for each in dict.fromkeys(self.train + self.test)}
+        train, test = (tuple(made[each] for each in side) for side in (self.train, self.test))
+        return replace(self, train=train, test=test, **fields)
+
+    def renumbered(self, actions: Sequence[str], parallel: Sequence[str] = ()) -> Self:
+        """With these names first, in this order, and then those that only it has."""
+        actions = tuple(dict.fromkeys([*actions, *self.actions]))
+        parallel = tuple(dict.fromkeys([*parallel, *self.parallel]))
+        main = np.array([*map(actions.index, self.actions), UNLABELLED], np.int32)
+        other = np.array([*map(parallel.index, self.parallel)], np.int32)
+
+        def change(each: Recording) -> Recording:
+            return replace(
+                each,
+                labels=main[each.labels],
+                segments=np.column_stack([each.segments[:, :2], main[each.segments[:, 2]]]),
+                parallel=np.column_stack([each.parallel[:, :2], other[each.parallel[:, 2]]]),
+                widths=(len(actions), len(parallel)),
+            )
+
+        return self.changed(change, actions=actions, parallel=parallel)

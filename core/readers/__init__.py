@@ -1,11 +1,13 @@
 """Users' files in, a `Dataset` or a model's frames out. A module a format."""
 
+from collections.abc import Iterable, Mapping
 from dataclasses import replace
 from pathlib import Path
-from typing import Protocol
+from typing import Any, Protocol
 
 from foreact.core.dataset import Dataset
 from foreact.core.errors import DataError, parse
+from foreact.core.info import Signature
 from foreact.core.question import Timing
 from foreact.core.readers import egotopo, epic, mstcn, plain, recorded
 from foreact.core.readers.extracted import read_backbone
@@ -20,6 +22,7 @@ __all__ = [
     "HELD_OUT",
     "Layout",
     "list_splits",
+    "make_dataset",
     "read_dataset",
     "read_frames",
     "read_labels",
@@ -41,10 +44,12 @@ def read_dataset(
     *,
     fps: float | None = None,
     split: int | str | None = None,
+    track: str | None = None,
     features: Path | str | None = None,
     labels_only: bool = False,
     layout: Layout | None = None,
     label_fps: float | None = None,
+    model: Signature | None = None,
 ) -> Dataset:
     """The dataset at `path`, or a `DataError` that lists all that is wrong with it."""
     path = Path(path)
@@ -61,16 +66,39 @@ def read_dataset(
         fps=backbone.fps if backbone else fps,
         label_fps=label_fps,
         split=split,
+        track=track,
+        model=model,
         features=folder,
         labels_only=labels_only,
         layout=layout,
         backbone=backbone,
     )
     dataset = reader.read(path, options)
-    if split == ALL:
-        everything = dataset.train + dataset.test
-        dataset = replace(dataset, train=everything, test=everything)
-    return replace(dataset, backbone=dataset.backbone or backbone)
+    return _on_both_sides(replace(dataset, backbone=dataset.backbone or backbone), split)
+
+
+def make_dataset(
+    rows: Iterable[Mapping[str, Any]],
+    features: Mapping[str, Any] | None = None,
+    *,
+    fps: float | None = None,
+    split: int | str | None = None,
+    track: str | None = None,
+    layout: Layout | None = None,
+) -> Dataset:
+    """What `read_dataset` would give for a table of these `rows` and files of these `features`.
+
+    Each recording's features are an array or a data frame.
+    """
+    if fps is not None:
+        parse(Timing, {"fps": fps})
+    options = Options(fps=fps, split=split, track=track, layout=layout)
+    return _on_both_sides(plain.from_memory(rows, features, options), split)
+
+
+def _on_both_sides(dataset: Dataset, split: int | str | None) -> Dataset:
+    everything = dataset.train + dataset.test
+    return replace(dataset, train=everything, test=everything) if split == ALL else dataset
 
 
 def list_splits(path: Path | str) -> list[str]:

@@ -2,7 +2,7 @@
 
 import math
 import re
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Mapping, Sequence
 from pathlib import Path
 from typing import NamedTuple
 
@@ -19,6 +19,8 @@ from foreact.core.readers.problems import Problems
 VIDEO_SUFFIXES = (
     *(".mp4", ".mov", ".m4v", ".mkv", ".webm", ".avi"),
     *(".mpg", ".mpeg", ".mts", ".ts", ".wmv", ".flv"),
+    *(".m2ts", ".3gp", ".3g2", ".mxf", ".ogv", ".vob", ".asf", ".dv", ".f4v", ".qt"),
+    *(".m2v", ".h264", ".h265", ".mjpeg"),
 )
 TIMES = {
     "start": ("start", "start_time", "start_timestamp", "begin", "begin_time"),
@@ -29,7 +31,15 @@ REQUIRED = {
     **TIMES,
     "action": ("action", "label", "verb_class"),
 }
-OPTIONAL = {"subject": ("subject", "subject_id", "participant", "participant_id")}
+_PEOPLE = (
+    *("subject", "participant", "operator", "person", "worker", "performer", "actor"),
+    *("surgeon", "patient", "user", "athlete", "player", "driver", "volunteer"),
+)
+OPTIONAL = {
+    "subject": tuple(person + end for person in _PEOPLE for end in ("", "_id", "_name")),
+    "track": ("track", "tier", "track_name", "tier_name", "tier_id"),
+    "split": ("split", "subset", "fold"),
+}
 MAX_SECONDS = 1e7
 
 _CLOCK = re.compile(r"(?:(\d+):(?=[0-5]?\d:))?(\d+):([0-5]?\d(?:[.,]\d*)?)")
@@ -43,6 +53,8 @@ class Annotation(NamedTuple):
     action: str
     where: str = ""
     subject: str = ""
+    track: str = ""
+    split: str = ""
 
     def frames(self, fps: float) -> tuple[int, int]:
         """The first and the stop of those whose middles it covers; if none, of the next one."""
@@ -65,17 +77,23 @@ def find_table(path: Path) -> Path | None:
 
 
 def read_annotations(path: Path, problems: Problems) -> dict[str, list[Annotation]]:
+    rows, separator = table.read_table(path, REQUIRED, OPTIONAL, problems)
+    return check_rows(rows, problems, separator)
+
+
+def check_rows(
+    rows: Sequence[table.Row], problems: Problems, separator: str = ""
+) -> dict[str, list[Annotation]]:
     """Each recording's sound rows, in the order in which they cover one another.
 
     Where segments overlap the one that started last wins, and of two that start together the
     shorter.
     """
-    rows, separator = table.read_table(path, REQUIRED, OPTIONAL, problems)
-    marks = _decimal_marks((row[time] for _, row in rows for time in TIMES), separator)
+    marks = _decimal_marks((row.get(time, "") for _, row in rows for time in TIMES), separator)
     recordings: dict[str, list[Annotation]] = {}
     spellings: dict[tuple[str, str], str] = {}
     for where, row in rows:
-        faults = [f"{column} is empty" for column in REQUIRED if not row[column]]
+        faults = [f"{column} is empty" for column in REQUIRED if not row.get(column)]
         times = []
         for column in filter(row.get, TIMES):
             try:
@@ -84,7 +102,8 @@ def read_annotations(path: Path, problems: Problems) -> dict[str, list[Annotatio
                 faults.append(f"{column}: expected {error}, got {quoted(row[column])}")
         if len(times) == 2 and times[1] <= times[0]:
             faults.append(f"expected an end after the start {row['start']}, got {row['end']}")
-        name, action, subject = recording_name(row["video"]), row["action"], row.get("subject", "")
+        name = recording_name(row.get("video", ""))
+        action, subject = row.get("action", ""), row.get("subject", "")
         if action == END:
             faults.append(f"{END} is learned from where a recording stops; remove this row")
         # A slip of case would split a recording or a class, or put one person on both sides.
@@ -94,7 +113,15 @@ def read_annotations(path: Path, problems: Problems) -> dict[str, list[Annotatio
         if faults:
             problems.add(where, "; ".join(faults))
         else:
-            annotation = Annotation(times[0], times[1], action, where, subject)
+            annotation = Annotation(
+                times[0],
+                times[1],
+                action,
+                where,
+                subject,
+                row.get("track", ""),
+                row.get("split", ""),
+            )
             recordings.setdefault(name, []).append(annotation)
     return {name: in_order(recordings[name]) for name in sorted(recordings)}
 

@@ -34,6 +34,10 @@ def _read_npy(path: Path) -> Rows:
         array = np.lib.format.open_memmap(path, "r")
     except (OSError, ValueError, EOFError) as error:
         raise DataError(f"{path}: expected a whole .npy array of numbers: {error}") from None
+    return checked(path, array)
+
+
+def checked(path: object, array: Rows) -> Rows:
     if array.dtype.kind not in "fiub" or array.ndim not in (1, 2) or not array.size:
         raise DataError(
             f"{path}: expected numbers of the shape [T, D], got {array.dtype} {list(array.shape)}"

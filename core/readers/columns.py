@@ -34,10 +34,7 @@ def arranged(where: object, dataset: Dataset, wanted: tuple[str, ...]) -> Datase
     """`dataset`, with its features in the order of `wanted`."""
     if (order := column_order(where, dataset.columns, wanted)) is None:
         return dataset
-    # A recording that is on both sides must stay one recording.
-    moved = {each: _picked(each, order) for each in (*dataset.train, *dataset.test)}
-    train, test = (tuple(moved[each] for each in side) for side in (dataset.train, dataset.test))
-    return replace(dataset, train=train, test=test, columns=wanted)
+    return dataset.changed(lambda each: _picked(each, order), columns=wanted)
 
 
 def _picked(recording: Recording, order: list[int]) -> Recording:

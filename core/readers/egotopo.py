@@ -13,12 +13,13 @@ from numpy.typing import NDArray
 
 from foreact.core.dataset import Dataset, Recording
 from foreact.core.errors import quoted
-from foreact.core.readers.epic import class_names
+from foreact.core.readers.epic import TRACKS, class_names, wants_nouns
 from foreact.core.readers.features import column_names, feature_dim, pair
 from foreact.core.readers.labels import BACKGROUND, paint
 from foreact.core.readers.options import Options
 from foreact.core.readers.problems import Problems, at, read_lines
 from foreact.core.readers.splits import choose_split, subjects_from_names
+from foreact.core.readers.tracks import choose_track, name_parallel
 from foreact.core.rows import Rows
 
 MAX_FRAMES, MAX_CLASS = 10**8, 10**4
@@ -53,36 +54,51 @@ def read(path: Path, options: Options) -> Dataset:
     problems.check()
 
     highest = np.concatenate([video.segments for video in videos.values()]).max(axis=0, initial=0)
-    verb_names = class_names(path, "verb")
-    verbs = max(len(verb_names), int(highest[2]) + 1)
-    nouns = max(len(class_names(path, "noun")), int(highest[3]) + 1)
-    multi_hot = options.features is None and not options.labels_only
+    names = {
+        track: _names(path, track, int(most) + 1)
+        for track, most in zip(TRACKS, highest[2:], strict=True)
+    }
+    verbs, nouns = map(len, names.values())
+    tracked = wants_nouns(options)
+    main = choose_track(path, names, options) if tracked else TRACKS[0]
+    actions = (*names[main], BACKGROUND)
+    parallel = tuple(name_parallel(names, main, options).values()) if tracked else ()
+    own, other = (2, 3) if main == TRACKS[0] else (3, 2)
+    multi_hot = options.features is None and not options.labels_only and not tracked
     if multi_hot:
         notes.append("without features, the frames are the verbs and nouns of finished segments")
     subjects = subjects_from_names(videos)
 
     def recording(name: str) -> Recording:
         frames = features[name].shape[0] if features else lengths[name]
-        segments = videos[name].segments[videos[name].segments[:, 0] < frames, :3]
-        segments[:, 1] = np.minimum(segments[:, 1], frames)
+        rows = videos[name].segments[videos[name].segments[:, 0] < frames]
+        rows[:, 1] = np.minimum(rows[:, 1], frames)
         past = partial(_finished, videos[name], verbs, nouns, max(round(fps), 1))
         return Recording(
             name=name,
             subject=subjects[name],
             fps=fps,
-            labels=paint(segments, frames, verbs),
-            segments=segments,
+            labels=paint(rows[:, [0, 1, own]], frames, len(actions) - 1),
+            segments=rows[:, [0, 1, own]],
+            parallel=rows[: None if tracked else 0, [0, 1, other]],
+            widths=(len(actions), len(parallel)),
             features=past if multi_hot else features.get(name),
         )
 
     return Dataset(
-        actions=(*(verb_names.get(str(verb), f"verb_{verb}") for verb in range(verbs)), BACKGROUND),
+        actions=actions,
+        parallel=parallel,
         train=tuple(map(recording, train)),
         test=tuple(map(recording, test)),
         feature_dim=verbs + nouns if multi_hot else feature_dim(features),
         columns=column_names(features),
         notes=tuple(notes),
     )
+
+
+def _names(path: Path, kind: str, used: int) -> list[str]:
+    listed = class_names(path, kind)
+    return [listed.get(str(n), f"{kind}_{n}") for n in range(max(len(listed), used))]
 
 
 def _finished(video: Video, verbs: int, nouns: int, shown: int) -> Rows:

@@ -7,12 +7,12 @@ from collections import Counter
 from collections.abc import Callable, Iterable, Mapping
 from dataclasses import dataclass, replace
 from pathlib import Path
-from typing import Literal, TypeAlias
+from typing import Any, Literal, TypeAlias
 
 import numpy as np
 
 from foreact.core.errors import DataError, quoted
-from foreact.core.readers.arrays import SUFFIXES, read_array
+from foreact.core.readers.arrays import SUFFIXES, checked, read_array
 from foreact.core.readers.columns import column_order
 from foreact.core.readers.labels import tidy
 from foreact.core.readers.problems import Problems
@@ -108,6 +108,21 @@ def open_features(
             kept = _in_place(path, rows.shape) if mapped else scratch.keep(path, [rows])
             opened[name] = replace(kept, columns=columns)
     return opened
+
+
+def hold_features(
+    given: Mapping[str, Any], wanted: Mapping[str, object], problems: Problems
+) -> dict[str, Features]:
+    """`open_features` for arrays in memory."""
+    held, arrays = {}, {tidy(str(name)): array for name, array in given.items()}
+    for name, where in wanted.items():
+        if name not in arrays:
+            problems.add(where, f"found no features for {quoted(name)}")
+            continue
+        with problems.gather():
+            rows = checked(path := Path(f"features[{name!r}]"), np.asarray(arrays[name]))
+            held[name] = Features(path, (rows.shape[0], rows.shape[1]), rows.view)
+    return held
 
 
 def _in_place(path: Path, shape: tuple[int, ...]) -> Features:

@@ -1,14 +1,18 @@
 """The plain dataset: `annotations.csv` and, optionally, `features/`."""
 
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
+from dataclasses import replace
 from pathlib import Path
-from typing import TypeAlias
+from typing import Any, TypeAlias
 
 from foreact.core.dataset import UNLABELLED, Dataset, Recording
 from foreact.core.errors import DataError, quoted
 from foreact.core.readers import features as arrays
 from foreact.core.readers.annotations import (
+    OPTIONAL,
+    REQUIRED,
     Annotation,
+    check_rows,
     find_table,
     read_annotations,
     to_segments,
@@ -17,7 +21,9 @@ from foreact.core.readers.features import Features
 from foreact.core.readers.labels import BACKGROUND, UNKNOWN, paint
 from foreact.core.readers.options import Options
 from foreact.core.readers.problems import Problems
-from foreact.core.readers.splits import FOLDS, split_by_hash
+from foreact.core.readers.splits import FOLDS, marked_splits, split_as_marked, split_by_hash
+from foreact.core.readers.table import from_records
+from foreact.core.readers.tracks import choose_track, name_parallel
 
 LABEL_FPS = 100.0
 """Without features there are only times, and they are kept to a hundredth of a second."""
@@ -33,22 +39,51 @@ def recognises(path: Path) -> bool:
 
 
 def list_splits(path: Path) -> list[str]:
-    return list(FOLDS)
+    problems = Problems()
+    marks = _each(read_annotations(find_table(path) or path, problems), "split", problems)
+    return marked_splits(marks) or list(FOLDS)
 
 
 def read(path: Path, options: Options) -> Dataset:
     table, problems = find_table(path) or path, Problems()
-    dataset = assemble(table, read_annotations(table, problems), options, problems)
+    annotations = read_annotations(table, problems)
+    return _split(path, assemble(table, annotations, options, problems), annotations, options)
+
+
+def from_memory(
+    records: Iterable[Mapping[str, Any]], given: Mapping[str, Any] | None, options: Options
+) -> Dataset:
+    name, problems = Path("annotations"), Problems()
+    annotations = check_rows(from_records(records, REQUIRED | OPTIONAL), problems)
+    return _split(name, assemble(name, annotations, options, problems, given), annotations, options)
+
+
+def _split(path: Path, dataset: Dataset, annotations: Annotations, options: Options) -> Dataset:
+    problems = Problems()
+    marks = _each(annotations, "split", problems)
+    problems.check()
+    if marks:
+        return split_as_marked(path, dataset, marks, options.split)
     return split_by_hash(path, dataset, options.split)
 
 
 def assemble(
-    table: Path, annotations: Annotations, options: Options, problems: Problems
+    table: Path,
+    annotations: Annotations,
+    options: Options,
+    problems: Problems,
+    given: Mapping[str, Any] | None = None,
 ) -> Dataset:
-    """Every recording, on the training side."""
-    subjects = {name: _subject(name, rows, problems) for name, rows in annotations.items()}
+    """Every recording, on the training side. Features that are `given` need no folder."""
+    subjects = _each(annotations, "subject", problems)
     features, notes = dict[str, Features](), list[str]()
-    if options.features is None:
+    wanted = {name: rows[0].where for name, rows in annotations.items()}
+    if given is not None:
+        stored = arrays.hold_features(given, wanted, problems)
+        fps = options.rate("features")
+        features, notes = _fit(stored, annotations, fps, options, problems)
+        lengths = {name: each.shape[0] for name, each in features.items()}
+    elif options.features is None:
         fps = options.fps or LABEL_FPS
         lengths = _labelled_frames(annotations, fps)
         _check_origin(annotations, problems)
@@ -59,7 +94,6 @@ def assemble(
                 f"{fps:g} a second; count times from each recording's start, or pass a lower --fps",
             )
     else:
-        wanted = {name: rows[0].where for name, rows in annotations.items()}
         stored = arrays.open_features(options.features, wanted, problems)
         if options.fps is None:
             problems.check()
@@ -75,28 +109,43 @@ def assemble(
     if not annotations:
         raise DataError(f"{table}: expected a row for each segment, got only the header")
 
-    names = {row.action for rows in annotations.values() for row in rows} - {UNKNOWN}
-    background = next((name for name in names if name.casefold() == BACKGROUND), BACKGROUND)
+    tracks: dict[str, set[str]] = {}
+    for row in (row for rows in annotations.values() for row in rows):
+        tracks.setdefault(row.track, set()).add(row.action)
+    names = {track: sorted(own - {UNKNOWN}) for track, own in sorted(tracks.items())}
+    main = choose_track(table, names, options)
+    others = name_parallel(names, main, options)
+    background = next((name for name in names[main] if name.casefold() == BACKGROUND), BACKGROUND)
     # Background is last, so that it can be left out if there turn out to be no gaps.
-    actions = (*sorted(names - {background}), background)
+    actions = (*(name for name in names[main] if name != background), background)
     index = {action: place for place, action in enumerate(actions)}
+    beside = {name: place for place, name in enumerate(others.values())}
     recordings = []
     for name, rows in annotations.items():
-        segments = to_segments(rows, index, fps, lengths[name])
+        own = [row for row in rows if row.track == main]
+        segments = to_segments(own, index, fps, lengths[name])
+        parallel = (
+            row._replace(action=others[row.track, row.action])
+            for row in rows
+            if (row.track, row.action) in others
+        )
         recordings.append(
             Recording(
                 name=name,
-                subject=subjects[name],
+                subject=subjects.get(name, name),
                 fps=fps,
-                labels=paint(segments, lengths[name], index[background]),
+                labels=paint(segments, lengths[name], index[background] if own else UNLABELLED),
                 segments=segments[segments[:, 2] != UNLABELLED],
+                parallel=to_segments(parallel, beside, fps, lengths[name]),
                 features=features.get(name),
             )
         )
     gaps = any(each.labels.max() == index[background] for each in recordings)
+    actions = actions if gaps or background in names[main] else actions[:-1]
     return Dataset(
-        actions=actions if gaps or background in names else actions[:-1],
-        train=tuple(recordings),
+        actions=actions,
+        parallel=tuple(beside),
+        train=tuple(replace(each, widths=(len(actions), len(beside))) for each in recordings),
         test=(),
         feature_dim=arrays.feature_dim(features),
         columns=arrays.column_names(features),
@@ -104,16 +153,16 @@ def assemble(
     )
 
 
-def _subject(name: str, rows: list[Annotation], problems: Problems) -> str:
-    """People often fill it in on a recording's first row alone."""
-    given = [row for row in rows if row.subject]
-    if other := next((row for row in given if row.subject != given[0].subject), None):
-        problems.add(
-            other.where,
-            f"expected one subject for {quoted(name)}, got {quoted(given[0].subject)} "
-            f"and {quoted(other.subject)}",
-        )
-    return given[0].subject if given else name
+def _each(annotations: Annotations, column: str, problems: Problems) -> dict[str, str]:
+    """Each recording's value in `column`. People often fill it in on its first row alone."""
+    values: dict[str, str] = {}
+    for name, rows in annotations.items():
+        for row in rows:
+            if (value := getattr(row, column)) and values.setdefault(name, value) != value:
+                got = f"{quoted(values[name])} and {quoted(value)}"
+                problems.add(row.where, f"expected one {column} for {quoted(name)}, got {got}")
+                break
+    return values
 
 
 def _check_origin(annotations: Annotations, problems: Problems) -> None:

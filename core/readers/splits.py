@@ -2,12 +2,13 @@
 
 import hashlib
 import re
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import replace
 from pathlib import Path
 
 from foreact.core.dataset import Dataset
 from foreact.core.errors import DataError, quoted
+from foreact.core.readers.problems import Problems
 
 MIN_SUBJECTS = 4
 ALL = "all"
@@ -15,6 +16,11 @@ ALL = "all"
 FOLDS = ("1", "2", "3", "4", "5")
 HELD_OUT = 1 / len(FOLDS)
 """Subjects whose hash is below this are the test side of a dataset without split files."""
+SIDES = (
+    dict.fromkeys(("train", "training"), "train")
+    | dict.fromkeys(("val", "valid", "validation", "dev"), "validation")
+    | dict.fromkeys(("test", "testing"), "test")
+)
 
 
 def subjects_from_names(names: Iterable[str]) -> dict[str, str]:
@@ -44,6 +50,39 @@ def choose_split(path: Path, splits: Sequence[str], split: int | str | None) -> 
             code="split_required" if split is None else None,
         )
     return str(split)
+
+
+def marked_splits(marks: Mapping[str, str]) -> list[str]:
+    """The splits that a `split` column makes. Without numbers in it there is one."""
+    numbers = sorted({mark for mark in marks.values() if mark.isdecimal()}, key=int)
+    return numbers or (["1"] if marks else [])
+
+
+def split_as_marked(
+    path: Path, dataset: Dataset, marks: Mapping[str, str], split: int | str | None
+) -> Dataset:
+    """By the `split` column. `validation` is the test side where nothing else is."""
+    splits, problems = marked_splits(marks), Problems()
+    chosen = choose_split(path, splits, splits[0] if split is None else split)
+    sides = {}
+    for each in dataset.train:
+        mark = marks.get(each.name, "")
+        sides[each] = mark if mark.isdecimal() else SIDES.get(mark.casefold())
+        if sides[each] is None:
+            got = f"{quoted(mark)} for {quoted(each.name)}"
+            problems.add(path, f"split: expected train, test or a number, got {got}")
+    problems.check()
+    if split == ALL:
+        return dataset
+    held = {chosen, "test"} if {chosen, "test"} & {*sides.values()} else {"validation"}
+    train = tuple(each for each in sides if sides[each] not in held)
+    test = tuple(each for each in sides if sides[each] in held)
+    note = "the split is by the split column"
+    if len(splits) > 1:
+        note += f": this is {chosen} of {', '.join(splits)}"
+    if both := {each.subject for each in train} & {each.subject for each in test}:
+        note += f"; it has {quoted(sorted(both))} on both sides"
+    return replace(dataset, train=train, test=test, notes=(*dataset.notes, note))
 
 
 def split_by_hash(path: Path, dataset: Dataset, split: int | str | None) -> Dataset:

@@ -7,7 +7,7 @@ from collections.abc import Iterable, Iterator, Mapping, Sequence
 from datetime import time, timedelta
 from itertools import islice
 from pathlib import Path
-from typing import TYPE_CHECKING, NamedTuple, TypeAlias
+from typing import TYPE_CHECKING, Any, NamedTuple, TypeAlias
 
 from foreact.core.errors import DataError, quoted
 from foreact.core.readers.labels import tidy
@@ -23,11 +23,12 @@ MAX_TITLE_ROWS = 50
 Columns: TypeAlias = Mapping[str, Sequence[str]]
 """The headings that each column may have, best first."""
 Lines: TypeAlias = Iterator[tuple[int, list[str]]]
+Row: TypeAlias = tuple[str, dict[str, str]]
+"""Where it is, and its cells by column."""
 
 
 class Table(NamedTuple):
-    rows: list[tuple[str, dict[str, str]]]
-    """Where each row is, and its cells by column."""
+    rows: list[Row]
     separator: str
 
 
@@ -52,6 +53,16 @@ def read_table(path: Path, required: Columns, optional: Columns, problems: Probl
             if any(row.values()) and not repeated:
                 rows.append((at(path, line), row))
     return Table(rows, "" if path.suffix.lower() in WORKBOOKS else reading)
+
+
+def from_records(records: Iterable[Mapping[Any, object]], columns: Columns) -> list[Row]:
+    """Rows that a program holds, as if they had been read from a file."""
+    rows = []
+    for number, record in enumerate(records):
+        where, cells = f"annotations[{number}]", list(record.values())
+        places = _places(where, [_heading(str(key)) for key in record], columns)
+        rows.append((where, {column: _text(cells[place]) for column, place in places.items()}))
+    return rows
 
 
 def has_columns(path: Path, required: Columns) -> bool:
@@ -151,6 +162,8 @@ def _cells(sheet: "CalamineSheet") -> list[list[str]]:
 
 
 def _text(cell: object) -> str:
+    if cell is None or cell != cell:
+        return ""
     if isinstance(cell, timedelta):
         cell = cell.total_seconds()
     if isinstance(cell, float) and cell.is_integer():

@@ -1,0 +1,46 @@
+"""Datasets ready for use: their videos extracted, and in the form that a model takes."""
+
+from collections.abc import Sequence
+from pathlib import Path
+from typing import Any
+
+from foreact.core.dataset import Dataset
+from foreact.core.info import Backbone
+from foreact.core.manifest import Manifest
+from foreact.core.progress import Progress, silent
+from foreact.core.readers import read_dataset
+from foreact.core.readers.for_model import fit_to_model
+from foreact.video.dataset import plan
+from foreact.video.extraction import extract, pending
+
+
+def load_datasets(
+    paths: Sequence[Path],
+    model: Manifest | None = None,
+    *,
+    fps: float | None = None,
+    features: Path | str | None = None,
+    labels_only: bool = False,
+    backbone: str | None = None,
+    progress: Progress = silent,
+    **options: Any,
+) -> list[Dataset]:
+    """`features` is the first dataset's. The other `options` are those of `read_dataset`."""
+    network: Backbone | str | None = backbone
+    if model:
+        # `backbone` then says where this machine has it; its fingerprint must still match.
+        own = model.backbone
+        network = own and own.model_copy(update={"name": backbone or own.name})
+        labels_only = labels_only or (model.input == "labels" and features is None)
+
+    def load(path: Path, folder: Path | str | None) -> Dataset:
+        if folder is None and not labels_only and (work := plan(path, network, fps)):
+            if pending(work.videos, work.out):
+                extract(work.videos, work.out, backbone=network, fps=fps, progress=progress)
+            folder = work.out
+        dataset = read_dataset(
+            path, fps=fps, features=folder, labels_only=labels_only, model=model, **options
+        )
+        return fit_to_model(dataset, model) if model else dataset
+
+    return [load(path, features if path == paths[0] else None) for path in paths]
