@@ -74,7 +74,13 @@ def read_dataset(
         backbone=backbone,
     )
     dataset = reader.read(path, options)
-    return _on_both_sides(replace(dataset, backbone=dataset.backbone or backbone), split)
+    dataset = replace(
+        dataset,
+        name=path.absolute().stem,
+        backbone=dataset.backbone or backbone,
+        notes=(*options.notes, *dataset.notes),
+    )
+    return _on_both_sides(dataset, split)
 
 
 def make_dataset(
@@ -97,8 +103,10 @@ def make_dataset(
 
 
 def _on_both_sides(dataset: Dataset, split: int | str | None) -> Dataset:
+    if split != ALL:
+        return dataset
     everything = dataset.train + dataset.test
-    return replace(dataset, train=everything, test=everything) if split == ALL else dataset
+    return replace(dataset, train=everything, test=everything, split=ALL)
 
 
 def list_splits(path: Path | str) -> list[str]:

@@ -88,6 +88,7 @@ def read(path: Path, options: Options) -> Dataset:
     return Dataset(
         actions=actions,
         parallel=parallel,
+        split=split,
         train=tuple(map(recording, train)),
         test=tuple(map(recording, test)),
         feature_dim=verbs + nouns if multi_hot else feature_dim(features),

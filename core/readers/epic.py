@@ -42,6 +42,7 @@ def read(path: Path, options: Options) -> Dataset:
     held = folds[choose_split(path, list(folds), options.split)]
     return replace(
         dataset,
+        split=str(options.split),
         train=tuple(each for each in dataset.train if each.subject not in held),
         test=tuple(each for each in dataset.train if each.subject in held),
     )

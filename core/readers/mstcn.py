@@ -37,6 +37,7 @@ def read(path: Path, options: Options) -> Dataset:
     if not files:
         raise DataError(f"{path / 'groundTruth'}: expected a .txt file a recording, found none")
     train, test = sorted(files), list[str]()
+    split = ""
     if splits := _split_files(path):
         split = choose_split(path, splits, options.split)
         train, test = (
@@ -69,6 +70,7 @@ def read(path: Path, options: Options) -> Dataset:
 
     dataset = Dataset(
         actions=actions,
+        split=split,
         train=tuple(map(recording, train)),
         test=tuple(map(recording, test)),
         feature_dim=feature_dim(features),

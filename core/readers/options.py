@@ -1,11 +1,14 @@
 """What a user says about a dataset that its files do not."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from pathlib import Path
 
 from foreact.core.errors import DataError
 from foreact.core.info import Backbone, Signature
 from foreact.core.readers.features import Layout
+
+LABEL_FPS = 100.0
+"""Without features there are only times, and they are kept to a hundredth of a second."""
 
 
 @dataclass(frozen=True, slots=True, kw_only=True)
@@ -22,11 +25,26 @@ class Options:
     """What made the features, if `foreact extract` did."""
     model: Signature | None = None
     """The model that it is read for, which tells what the user has said once already."""
+    notes: list[str] = field(default_factory=list)
+    """Gains what the readers decide in the user's place."""
 
     def rate(self, path: object) -> float:
-        if self.fps is None:
-            raise DataError(
-                f"{path}: its files do not say how many frames come a second; pass --fps",
-                code="fps_required",
+        """For files that state none: the one given now, or when the model was trained."""
+        if self.fps is not None:
+            return self.fps
+        # A model that learned from a table of times was never told a rate.
+        if (model := self.model) and (model.input, model.fps) != ("labels", LABEL_FPS):
+            self.notes.append(
+                f"{path} is read at {model.fps:g} frames a second, as the model was trained; "
+                "pass --fps if it has another rate"
             )
-        return self.fps
+            return model.fps
+        raise DataError(
+            f"{path}: its files do not say how many frames come a second; pass --fps",
+            code="fps_required",
+        )
+
+    @property
+    def resolution(self) -> float:
+        """The rate at which to cut a table of times into frames."""
+        return self.model.fps if self.model else self.fps or LABEL_FPS

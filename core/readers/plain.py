@@ -25,8 +25,6 @@ from foreact.core.readers.splits import FOLDS, marked_splits, split_as_marked, s
 from foreact.core.readers.table import from_records
 from foreact.core.readers.tracks import choose_track, name_parallel
 
-LABEL_FPS = 100.0
-"""Without features there are only times, and they are kept to a hundredth of a second."""
 MAX_FRAMES = 500_000_000
 MAX_TAIL = 0.4
 """When every recording has this share of its features after its last label, the rate is wrong."""
@@ -84,7 +82,7 @@ def assemble(
         features, notes = _fit(stored, annotations, fps, options, problems)
         lengths = {name: each.shape[0] for name, each in features.items()}
     elif options.features is None:
-        fps = options.fps or LABEL_FPS
+        fps = options.resolution
         lengths = _labelled_frames(annotations, fps)
         _check_origin(annotations, problems)
         if sum(lengths.values()) > MAX_FRAMES:

@@ -82,7 +82,7 @@ def split_as_marked(
         note += f": this is {chosen} of {', '.join(splits)}"
     if both := {each.subject for each in train} & {each.subject for each in test}:
         note += f"; it has {quoted(sorted(both))} on both sides"
-    return replace(dataset, train=train, test=test, notes=(*dataset.notes, note))
+    return replace(dataset, train=train, test=test, split=chosen, notes=(*dataset.notes, note))
 
 
 def split_by_hash(path: Path, dataset: Dataset, split: int | str | None) -> Dataset:
@@ -114,5 +114,6 @@ def split_by_hash(path: Path, dataset: Dataset, split: int | str | None) -> Data
         dataset,
         train=tuple(each for each in recordings if each.subject not in held),
         test=tuple(each for each in recordings if each.subject in held),
+        split=FOLDS[fold],
         notes=notes,
     )
