@@ -3,7 +3,7 @@
 import asyncio
 import uuid
 import weakref
-from collections.abc import Coroutine, Generator, Sequence
+from collections.abc import Coroutine, Generator
 from functools import partial
 from typing import Any, Self, Unpack
 
@@ -18,6 +18,7 @@ from foreact.core.errors import parse
 from foreact.core.info import ModelInfo
 from foreact.core.input.frames import Segments, observe_window
 from foreact.core.input.intake import Intake
+from foreact.core.input.labels import Labels
 from foreact.core.prediction import Prediction
 from foreact.core.question import Question, QuestionFields
 
@@ -49,7 +50,7 @@ class Client:
         self,
         features: ArrayLike | None = None,
         *,
-        labels: Sequence[str] | None = None,
+        labels: Labels | None = None,
         segments: Segments | None = None,
         fps: float | None = None,
         offset: int = 0,
@@ -112,7 +113,7 @@ class AsyncClient:
         self,
         features: ArrayLike | None = None,
         *,
-        labels: Sequence[str] | None = None,
+        labels: Labels | None = None,
         segments: Segments | None = None,
         fps: float | None = None,
         offset: int = 0,

@@ -2,7 +2,7 @@
 
 import asyncio
 import threading
-from collections.abc import AsyncIterator, Sequence
+from collections.abc import AsyncIterator
 from contextlib import asynccontextmanager
 from itertools import groupby
 
@@ -15,6 +15,7 @@ from foreact.clients.wire import decode_prediction
 from foreact.core.errors import ForeactError, parse
 from foreact.core.input.frames import Segments
 from foreact.core.input.intake import Intake, Update, log
+from foreact.core.input.labels import Labels
 from foreact.core.input.steps import Observation
 from foreact.core.input.stream import LivePrediction, LiveStream
 from foreact.core.question import Question, QuestionFields
@@ -43,7 +44,7 @@ class Session(LiveStream):
         self,
         features: ArrayLike | None = None,
         *,
-        labels: Sequence[str] | None = None,
+        labels: Labels | None = None,
         times: ArrayLike | None = None,
     ) -> None:
         """Take frames without waiting, even in an outage, and leave the answer for `latest`."""
@@ -64,7 +65,7 @@ class Session(LiveStream):
             self._loop.call_soon_threadsafe(self._wake)
 
     def _pool(
-        self, features: ArrayLike | None, labels: Sequence[str] | None, times: ArrayLike | None
+        self, features: ArrayLike | None, labels: Labels | None, times: ArrayLike | None
     ) -> tuple[Intake, list[Update]] | None:
         """What must be sent for these frames. If that is nothing, they are taken here and now."""
         self._check()

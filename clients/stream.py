@@ -1,6 +1,5 @@
 """Streams over the network. They resume by themselves, on any replica."""
 
-from collections.abc import Sequence
 from typing import Self, Unpack
 
 from numpy.typing import ArrayLike
@@ -10,6 +9,7 @@ from foreact.clients.portal import Portal
 from foreact.clients.session import Session
 from foreact.core.input.frames import Segments
 from foreact.core.input.intake import Intake
+from foreact.core.input.labels import Labels
 from foreact.core.input.stream import LivePrediction
 from foreact.core.question import QuestionFields
 
@@ -27,7 +27,7 @@ class Stream(Session):
         self,
         features: ArrayLike | None = None,
         *,
-        labels: Sequence[str] | None = None,
+        labels: Labels | None = None,
         times: ArrayLike | None = None,
     ) -> LivePrediction | None:
         """Take frames; if they complete a step, wait for the answer as of the last of them."""
@@ -68,7 +68,7 @@ class AsyncStream(Session):
         self,
         features: ArrayLike | None = None,
         *,
-        labels: Sequence[str] | None = None,
+        labels: Labels | None = None,
         times: ArrayLike | None = None,
     ) -> LivePrediction | None:
         pooled = self._pool(features, labels, times)

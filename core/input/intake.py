@@ -2,7 +2,6 @@
 
 import logging
 import time
-from collections.abc import Sequence
 from itertools import pairwise
 from typing import NamedTuple, Self
 
@@ -12,8 +11,9 @@ from numpy.typing import ArrayLike
 from foreact.core.errors import InputError, parse, quoted
 from foreact.core.info import Signature
 from foreact.core.input.frames import Segments, check_frames
+from foreact.core.input.labels import Labels
 from foreact.core.input.steps import Observation, Pooler
-from foreact.core.input.timestamps import TICK, Times, check_times, pool_numbered
+from foreact.core.input.timestamps import TICK, Times, check_times, frame_numbers
 from foreact.core.question import Segment, Timing
 from foreact.core.rows import Rows, one_hot
 
@@ -36,8 +36,6 @@ class Clock(NamedTuple):
     origin: float
     """The time of frame 0."""
     newest: float
-    last: Rows | None = None
-    """The newest step, for a gap to repeat."""
 
 
 class Intake(NamedTuple):
@@ -58,6 +56,10 @@ class Intake(NamedTuple):
     ) -> Self:
         if fps is None and offset:
             raise InputError("offset: expected none without fps, which says how long frames last")
+        if fps is None and len(model.statistics) > 1:
+            rate = model.fps
+        else:
+            rate = 1 / TICK if fps is None else fps
         if max_gap is None:
             # Readings without a rate may come only when something changes.
             max_gap = DEFAULT_GAP if fps is not None else max(DEFAULT_GAP, model.context)
@@ -65,13 +67,13 @@ class Intake(NamedTuple):
             raise InputError(
                 f"max_gap: expected seconds above 0, up to {LONGEST_GAP:g}, got {quoted(max_gap)}"
             )
-        timing = parse(Timing, {"fps": 1 / TICK if fps is None else fps, "offset": offset})
+        timing = parse(Timing, {"fps": rate, "offset": offset})
         return cls(model, fps, max_gap, Pooler.of(model, timing))
 
     def push(
         self,
         features: ArrayLike | None,
-        labels: Sequence[str] | None,
+        labels: Labels | None,
         times: ArrayLike | None,
         *,
         keep: int | None = None,
@@ -84,13 +86,13 @@ class Intake(NamedTuple):
             return self._push_timed(one_hot(frames, self.model.feature_dim), times)
         if self.fps is None:
             raise InputError("expected times with the frames, or an fps when the stream is opened")
-        pooler, observation = self.pooler.push(frames, keep=keep)
+        pooler, steps = self.pooler.take(frames, keep=keep)
         intake = Intake(self.model, self.fps, self.max_gap, pooler, self.activity, time.monotonic())
-        return intake, [Update(self.activity, observation)]
+        return intake, [Update(self.activity, _observe(pooler, steps))]
 
     def restarted(self) -> "Intake":
         """The intake at the beginning of the next activity."""
-        pooler = Pooler(self.pooler.fps, self.pooler.rate, self.pooler.mean, frames=0)
+        pooler = self.pooler.at(0)
         return Intake(self.model, self.fps, self.max_gap, pooler, self.activity + 1)
 
     def now(self) -> Observation:
@@ -121,10 +123,14 @@ class Intake(NamedTuple):
         return intake, updates
 
     def _pool(self, frames: Rows, times: Times) -> tuple["Intake", Observation]:
-        origin, _, last = self.clock or Clock(times[0] - self.pooler.observed, times[0])
-        numbers = np.rint((times - origin) * self.pooler.fps).astype(np.int64)
-        pooler, observation = pool_numbered(self.pooler, frames, numbers, last)
-        if len(observation.steps):
-            last = observation.steps[-1:].copy()
-        clock = Clock(origin, times[-1], last)
-        return self._replace(pooler=pooler, taken=time.monotonic(), clock=clock), observation
+        origin = times[0] - self.pooler.observed if self.clock is None else self.clock.origin
+        pooler, steps = self.pooler.take(frames, frame_numbers(times, self.pooler.fps, origin))
+        intake = self._replace(
+            pooler=pooler, taken=time.monotonic(), clock=Clock(origin, times[-1])
+        )
+        return intake, _observe(pooler, steps)
+
+
+def _observe(pooler: Pooler, steps: Rows) -> Observation:
+    """Frames that complete no step get no answer, so they need no part of a step either."""
+    return Observation(steps, pooler.partial if len(steps) else None, pooler.observed)

@@ -4,15 +4,13 @@ A frame's number is read off the clock instead of counted, so no error can add u
 rule is `Pooler`'s, and frames that come on time give the very same steps.
 """
 
-from itertools import pairwise
 from typing import Any, TypeAlias
 
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
 from foreact.core.errors import InputError, quoted
-from foreact.core.input.steps import Observation, Pooler
-from foreact.core.rows import Rows
+from foreact.core.input.steps import Numbers
 
 Times: TypeAlias = NDArray[np.float64]
 
@@ -42,38 +40,23 @@ def check_times(times: ArrayLike, frames: int, *, newest: float | None, slack: f
     return ordered
 
 
-def pool_numbered(
-    pooler: Pooler, frames: Rows, numbers: NDArray[np.int64], last: Rows | None
-) -> tuple[Pooler, Observation]:
-    """`Pooler.push` for frames whose `numbers` may skip or repeat. `last` is the step before them.
+def frame_numbers(times: Times, fps: float, origin: float) -> Numbers:
+    """Each time's nearest place on the grid of `fps`, whose frame 0 is at `origin`."""
+    return np.rint((times - origin) * fps).astype(np.int64)
 
-    A step ends with the first frame that reaches its end. Another frame with that number counts
-    towards the next step, however the two were chunked.
+
+def place_rows(times: Times, fps: float, origin: float) -> Numbers:
+    """The frame for each row of a log, whose `times` are in order. Other frames are missing.
+
+    An array has one row a frame. So rows that share a frame, as those of a packet or of a coarse
+    clock do, move on to the free frames after it. If there are too few, they share the last.
     """
-    after = int(numbers[-1]) + 1
-    finished = range(pooler.step_of(pooler.frames), pooler.step_of(after))
-    ends = np.array([pooler.first_frame(step + 1) for step in finished], np.int64)
-    cuts = np.minimum(numbers.searchsorted(ends), numbers.searchsorted(ends - 1) + 1).tolist()
-
-    steps = []
-    for begin, end in pairwise([0, *cuts]):
-        pooled = _add(pooler, frames[begin:end]).partial
-        last = last if pooled is None else pooled
-        assert last is not None, "the first frame of an activity is in its first step"
-        steps.append(last)
-        pooler = Pooler(pooler.fps, pooler.rate, pooler.mean, after)
-    pooler = _add(pooler, frames[cuts[-1] if cuts else 0 :])._replace(frames=after)
-    rows = np.concatenate(steps) if steps else frames[:0]
-    return pooler, Observation(rows, pooler.partial, pooler.observed)
-
-
-def _add(pooler: Pooler, frames: Rows) -> Pooler:
-    """`pooler` with `frames` in its unfinished step."""
-    if not len(frames):
-        return pooler
-    if not pooler.mean:
-        return pooler._replace(total=frames[-1:].copy(), pooled=1)
-    total = np.add.reduce(frames, axis=0, dtype=np.float64, keepdims=True)
-    if pooler.total is not None:
-        total += pooler.total
-    return pooler._replace(total=total, pooled=pooler.pooled + len(frames))
+    numbers = frame_numbers(times, fps, origin)
+    firsts = np.flatnonzero(np.diff(numbers, prepend=numbers[:1] - 1))
+    if len(firsts) == len(numbers):
+        return numbers
+    counts = np.diff(firsts, append=len(numbers))
+    limits = np.append(numbers[firsts[1:]], numbers[-1] + counts[-1]) - 1
+    numbers += np.arange(len(numbers)) - np.repeat(firsts, counts)
+    np.minimum(numbers, np.repeat(limits, counts), out=numbers)
+    return numbers

@@ -122,7 +122,7 @@ class Watch:
 )
 def test_a_replay_keeps_time_and_catches_up_after_a_stall(monkeypatch, skip, expected):
     monkeypatch.setattr(replay, "time", watch := Watch())
-    pooler, seen = Pooler.start(fps=4, step=1, mean=True), []
+    pooler, seen = Pooler(4, (4, 1), ("mean",), 0), []
     for rows in replay.replay([FRAMES[:13], FRAMES[13:18]], pooler, speed=2, skip=skip):
         seen.append((watch.now, len(rows)))
         watch.sleep(1.2 if len(seen) == 1 else 0)

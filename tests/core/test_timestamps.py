@@ -3,6 +3,7 @@ import pytest
 
 from foreact.core.errors import InputError
 from foreact.core.input.intake import Intake
+from foreact.core.input.timestamps import place_rows
 from foreact.core.rows import one_hot
 from tests import tiny
 
@@ -76,6 +77,8 @@ def test_an_hour_of_jitter_with_a_tenth_of_the_frames_lost_does_not_drift(seed, 
 def test_uneven_times_give_the_same_steps_in_any_chunks(seed):
     random = np.random.default_rng(seed)
     intake = start(random.choice(["features", "labels"]), random.choice([None, *RATES]), max_gap=4)
+    if seed % 4 == 0:
+        intake = start(fps=None, max_gap=4, statistics=("mean", "spread", "trend", "pitch"))
     frames = random.random((80, intake.model.feature_dim), np.float32)
     times = np.cumsum(random.exponential(1, 80) * random.choice([0, 0.05, 1, 2], 80))
 
@@ -84,6 +87,11 @@ def test_uneven_times_give_the_same_steps_in_any_chunks(seed):
 
     np.testing.assert_allclose(steps, expected, atol=1e-6)
     assert (chunked.activity, chunked.pooler.frames) == (whole.activity, whole.pooler.frames)
+
+
+def test_rows_of_a_log_keep_their_time_through_holes_packets_and_duplicates():
+    times = np.array([0.01, 0.09, 0.2, 0.2, 0.3, 1, 1, 1, 1.4, 9, 9])
+    assert place_rows(100 + times, 10, 100).tolist() == [0, 1, 2, 2, 3, 10, 11, 12, 14, 90, 91]
 
 
 def test_a_short_gap_repeats_the_last_step():
