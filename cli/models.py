@@ -20,17 +20,17 @@ def publish(
     name: Name,
 ) -> None:
     """Make a bundle the current version of a name. Running servers pick it up."""
-    from foreact.core.store import models_folder
+    from foreact.core.store import publishing
     from foreact.runtime.model import locate
 
-    manifest = models_folder.publish(locate(bundle), models, name)
+    manifest = publishing.publish(locate(bundle), models, name)
     say(f"{name} is now version {manifest.version}")
 
 
 @app.command()
 def rollback(models: Models, name: Name) -> None:
     """Withdraw the current version of a name, and serve the one before it."""
-    from foreact.core.store import models_folder
+    from foreact.core.store import publishing
 
-    manifest = models_folder.rollback(models, name)
+    manifest = publishing.rollback(models, name)
     say(f"{name} is back at version {manifest.version}")

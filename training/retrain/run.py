@@ -14,7 +14,7 @@ from foreact.core.device import Device
 from foreact.core.errors import BundleError, InputError
 from foreact.core.manifest import Manifest
 from foreact.core.progress import Progress, silent
-from foreact.core.store import models_folder
+from foreact.core.store import models_folder, publishing
 from foreact.runtime import load
 from foreact.training.evaluation.scores import Frozen
 from foreact.training.retrain.gate import Comparison, compare
@@ -108,9 +108,7 @@ def _retrain(read: Read, request: Request, home: Path, progress: Progress) -> Ou
         # First, so that no version is ever current without a record of what is held out from it.
         record(None)
         try:
-            models_folder.publish(
-                exported, request.models, request.name, replaces=previous, new_labels=True
-            )
+            publishing.publish(exported, request.models, request.name, replaces=previous)
         except BundleError as error:
             if error.code != "superseded":
                 raise
