@@ -13,6 +13,7 @@ from foreact.core.info import Backbone, Statistic
 from foreact.core.rows import Rows
 
 UNLABELLED = -1
+HASHED_NUMBERS = 1 << 22
 
 
 class Pooled(NamedTuple):
@@ -71,10 +72,25 @@ class Recording:
 
     @cached_property
     def fingerprint(self) -> str:
-        """Tells this recording from others, however the dataset numbers its actions."""
+        """Its name and label times, however the dataset numbers its actions. See `identity`."""
         changes = np.flatnonzero(np.diff(self.labels)).tolist()
         identity = f"{self.name}\n{len(self.labels)}\n{changes}"
         return hashlib.sha256(identity.encode()).hexdigest()[:12]
+
+    @cached_property
+    def digest(self) -> str:
+        """Changes with any label time or feature, but not with a name or an action's number."""
+        changes = np.flatnonzero(np.diff(self.labels, append=UNLABELLED - 1))
+        times = changes, self.labels[changes] < 0, self.segments[:, :2], self.parallel[:, :2]
+        digest = hashlib.sha256(
+            repr([float(self.fps), *(each.tolist() for each in times)]).encode()
+        )
+        if self.features is not None:
+            rows = self.features()
+            size = max(HASHED_NUMBERS // rows.shape[1], 1)
+            for first in range(0, len(rows), size):
+                digest.update(np.ascontiguousarray(rows[first : first + size], np.float32).data)
+        return digest.hexdigest()[:12]
 
 
 @dataclass(frozen=True, kw_only=True, eq=False)

@@ -18,7 +18,7 @@ from foreact.core.readers.features import column_names, feature_dim, pair
 from foreact.core.readers.labels import BACKGROUND, paint
 from foreact.core.readers.options import Options
 from foreact.core.readers.problems import Problems, at, read_lines
-from foreact.core.readers.splits import choose_split, subjects_from_names
+from foreact.core.readers.splits import ALL, choose_split, subjects_from_names
 from foreact.core.readers.tracks import choose_track, name_parallel
 from foreact.core.rows import Rows
 
@@ -67,6 +67,8 @@ def read(path: Path, options: Options) -> Dataset:
     multi_hot = options.features is None and not options.labels_only and not tracked
     if multi_hot:
         notes.append("without features, the frames are the verbs and nouns of finished segments")
+    if options.split != ALL:
+        notes.append(f"the split is by train_{split}.csv and val_{split}.csv")
     subjects = subjects_from_names(videos)
 
     def recording(name: str) -> Recording:

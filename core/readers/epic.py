@@ -42,6 +42,7 @@ def read(path: Path, options: Options) -> Dataset:
     held = folds[choose_split(path, list(folds), options.split)]
     return replace(
         dataset,
+        notes=(*dataset.notes, f"the split is by subject: it tests on {', '.join(held)}"),
         split=str(options.split),
         train=tuple(each for each in dataset.train if each.subject not in held),
         test=tuple(each for each in dataset.train if each.subject in held),

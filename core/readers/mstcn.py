@@ -13,7 +13,7 @@ from foreact.core.readers.features import column_names, feature_dim, find_files,
 from foreact.core.readers.labels import read_labels, runs, tidy
 from foreact.core.readers.options import Options
 from foreact.core.readers.problems import Problems, at, read_lines
-from foreact.core.readers.splits import FOLDS, choose_split, split_by_hash, subjects_from_names
+from foreact.core.readers.splits import ALL, FOLDS, choose_split, split_by_hash, subjects_from_names
 
 
 def recognises(path: Path) -> bool:
@@ -54,6 +54,8 @@ def read(path: Path, options: Options) -> Dataset:
     lengths = {name: len(own) for name, own in labels.items()}
     features, notes = pair(options.features, lengths, fps, options.layout, problems)
     problems.check()
+    if splits and options.split != ALL:
+        notes.append(f"the split is by the lists in splits/: this is {split}")
 
     subjects = subjects_from_names(files)
 

@@ -2,15 +2,18 @@
 
 import hashlib
 import re
+from collections import Counter, defaultdict
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import replace
 from pathlib import Path
+from typing import NamedTuple
 
-from foreact.core.dataset import Dataset
+from foreact.core.dataset import Dataset, Recording
 from foreact.core.errors import DataError, quoted
 from foreact.core.readers.problems import Problems
 
 MIN_SUBJECTS = 4
+MOST = 2 / 3
 ALL = "all"
 """The split with every recording on both sides: to train on all, or to score new ones."""
 FOLDS = ("1", "2", "3", "4", "5")
@@ -86,34 +89,91 @@ def split_as_marked(
 
 
 def split_by_hash(path: Path, dataset: Dataset, split: int | str | None) -> Dataset:
-    """Fold K tests on the subjects whose hash lies in the K-th fifth; the default is the first.
+    """Split K tests on the subjects whose hash lies in the K-th fifth; the default is the first."""
+    chosen = choose_split(path, FOLDS, FOLDS[0] if split is None else split)
+    main = _main_subject(dataset.train)
+    if split != ALL:
+        train, test, note = hold_out(dataset.train, fold=FOLDS.index(chosen))
+        notes = (*dataset.notes, note)
+        dataset = replace(dataset, train=train, test=test, split=chosen, notes=notes)
+    # Later cuts, of other recordings, must go on taking this subject's one by one.
+    return dataset.changed(lambda each: replace(each, subject=_unit(each, main)))
 
-    So new recordings never move old ones, once there are enough for both sides.
+
+class Cut(NamedTuple):
+    rest: tuple[Recording, ...]
+    held: tuple[Recording, ...]
+    note: str
+    """What it is by, for the user to see."""
+
+
+def hold_out(
+    recordings: Sequence[Recording],
+    share: float = HELD_OUT,
+    *,
+    fold: int = 0,
+    salt: str = "",
+    exact: bool = False,
+) -> Cut:
+    """Hold out the subjects whose hash falls within `share`, so that new ones move no others.
+
+    With `exact` it is that share of the subjects in the order of their hashes, and a new subject
+    may take the place of one. Cuts with another `salt` are independent of each other.
     """
-    fold = FOLDS.index(choose_split(path, FOLDS, FOLDS[0] if split is None else split))
-    recordings, notes = dataset.train, dataset.notes
-    labelled = {each.subject for each in recordings if len(each.segments)}
-    if len(labelled) == 1 and any(each.subject != each.name for each in recordings):
-        recordings = tuple(replace(each, subject=each.name) for each in recordings)
-        labelled = {each.subject for each in recordings if len(each.segments)}
-        notes += ("there is one subject, so the split is by recording",)
-    if split == ALL:
-        return replace(dataset, train=recordings)
+    main, seconds = _main_subject(recordings), defaultdict[str, float](float)
+    for each in recordings:
+        seconds[_unit(each, main)] += each.duration
+    place = {unit: (subject_hash(salt + unit) - fold * share) % 1 for unit in seconds}
+    note = _describe(recordings, main)
+    if exact:
+        held, room = set[str](), sum(seconds.values()) / 2
+        for unit in sorted(place, key=place.__getitem__):
+            if len(held) < share * len(place) and seconds[unit] <= room:
+                held.add(unit)
+                room -= seconds[unit]
+    else:
+        held = {unit for unit in place if place[unit] < share}
+        lenders = {
+            _unit(each, main)
+            for each in recordings
+            if len(each.segments) and main in (None, each.subject)
+        }
+        if len(lenders) > 1 and not lenders & held:
+            held.add(lent := min(lenders, key=place.__getitem__))
+            note += f"; until there are more recordings, {quoted(lent)} is lent to the test side"
+        elif lenders and lenders <= held:
+            held.remove(lent := max(lenders, key=place.__getitem__))
+            note += f"; until there are more recordings, {quoted(lent)} is lent to training"
+    return Cut(
+        tuple(each for each in recordings if _unit(each, main) not in held),
+        tuple(each for each in recordings if _unit(each, main) in held),
+        note,
+    )
 
-    place = {
-        each.subject: (subject_hash(each.subject) - fold * HELD_OUT) % 1 for each in recordings
-    }
-    held = {subject for subject in place if place[subject] < HELD_OUT}
-    if len(labelled) > 1 and not labelled & held:
-        held.add(lent := min(labelled, key=place.__getitem__))
-        notes += (f"until there are more recordings, {quoted(lent)} is lent to the test side",)
-    elif labelled and labelled <= held:
-        held.remove(lent := max(labelled, key=place.__getitem__))
-        notes += (f"until there are more recordings, {quoted(lent)} is lent to training",)
-    return replace(
-        dataset,
-        train=tuple(each for each in recordings if each.subject not in held),
-        test=tuple(each for each in recordings if each.subject in held),
-        split=FOLDS[fold],
-        notes=notes,
+
+def _main_subject(recordings: Sequence[Recording]) -> str | None:
+    """One who made most of the recordings cannot be on one side: the other would have too few."""
+    counts = Counter(each.subject for each in recordings if len(each.segments))
+    return next((who for who in counts if counts[who] > MOST * counts.total()), None)
+
+
+def _unit(recording: Recording, main: str | None) -> str:
+    return recording.name if recording.subject == main else recording.subject
+
+
+def _describe(recordings: Sequence[Recording], main: str | None) -> str:
+    named = {each.subject for each in recordings if each.subject != each.name}
+    if not named:
+        return (
+            "the split is by recording, since no subjects are named; if a person is in several, "
+            "scores will be better than for a new person"
+        )
+    if main in named:
+        return (
+            f"the split is by recording for {quoted(main)}, who made most of them, and by subject "
+            "for any others; scores will be better than for a new person"
+        )
+    nameless = sum(each.subject == each.name for each in recordings)
+    return "the split is by subject" + (
+        f", but {nameless} recordings have none" if nameless else ""
     )
