@@ -1,84 +1,43 @@
-"""A folder that `serve --record` wrote: a plain dataset whose frames lie in pieces."""
+"""A folder that `serve --record` wrote: a plain dataset whose frames lie in parts."""
 
-from collections.abc import Iterator
-from dataclasses import dataclass
+from collections import defaultdict
+from contextlib import suppress
 from datetime import datetime
+from itertools import groupby
 from pathlib import Path
+from typing import NamedTuple
 
 import numpy as np
+from pydantic import ValidationError
 
 from foreact.core.dataset import UNLABELLED, Dataset, Recording
 from foreact.core.errors import DataError, quoted
-from foreact.core.info import END
+from foreact.core.info import Signature
 from foreact.core.readers.annotations import (
     Annotation,
     find_table,
-    in_order,
     read_annotations,
     recording_name,
-    to_segments,
 )
 from foreact.core.readers.features import Features, Scratch, find_files
-from foreact.core.readers.labels import UNKNOWN, paint, runs, tidy
+from foreact.core.readers.labels import runs, tidy
 from foreact.core.readers.options import Options
-from foreact.core.readers.pieces import CHUNK, Activity, Piece, read_activities
 from foreact.core.readers.problems import Problems
+from foreact.core.readers.recorded_labels import Labelled, Names, label
 from foreact.core.readers.splits import FOLDS, split_by_hash
-from foreact.core.recording.recorder import STREAMS, Header, check_own_folder
-from foreact.core.rows import Floats
+from foreact.core.readers.tracks import choose_track, name_parallel
+from foreact.core.recording import format1
+from foreact.core.recording.activities import Stretch, cut_at_holes, join
+from foreact.core.recording.folder import check_own_folder
+from foreact.core.recording.format import INDEX, STREAMS, Header, Listing
+from foreact.core.recording.parts import Part, format_of, make_part, read_lines
 
-MAX_HOLE_SECONDS = 10.0
-"""A replica that is killed loses its last frames. A longer hole begins another recording."""
 
-
-@dataclass(frozen=True)
-class Stretch:
-    """Pieces of an activity that follow one another, each reaching further than the last."""
-
-    activity: Activity
-    pieces: list[Piece]
-
-    @property
-    def header(self) -> Header:
-        return self.pieces[0].header
-
-    @property
-    def frames(self) -> int:
-        return self.pieces[-1].stop - self.header.first
-
-    def truth(self) -> list[Annotation]:
-        """In seconds from its own start. A later message corrects an earlier one."""
-        shift = self.header.first / self.header.fps
-        messages = (event.truth for piece in self.activity.pieces for event in piece.events)
-        return [
-            row
-            for message in messages
-            for row in in_order(
-                Annotation(each.start - shift, each.end - shift, tidy(each.action))
-                for each in message
-            )
-            if row.action not in ("", END)
-        ]
-
-    def holes(self) -> Iterator[slice]:
-        for before, after in zip(self.pieces, self.pieces[1:], strict=False):
-            yield slice(before.stop - self.header.first, after.first - self.header.first)
-
-    def chunks(self) -> Iterator[Floats]:
-        """Each frame once. A hole repeats the frame before it."""
-        done, chunk = self.header.first, np.empty((0, self.header.width), np.float32)
-        for piece in self.pieces:
-            yield np.repeat(chunk[-1:], max(piece.first - done, 0), axis=0)
-            for first in range(max(done, piece.first), piece.stop, CHUNK):
-                yield (chunk := piece.frames(first, min(first + CHUNK, piece.stop)))
-            done = piece.stop
-
-    def features(self, scratch: Scratch) -> Features:
-        piece = self.pieces[0]
-        if len(self.pieces) > 1:
-            return scratch.keep(piece.path, self.chunks())
-        shape = self.frames, self.header.width
-        return Features(piece.path, shape, lambda: piece.frames(piece.first, piece.stop))
+class Contents(NamedTuple):
+    stretches: dict[str, Stretch]
+    """By name. Those of one activity stand together."""
+    meant: dict[str, str]
+    """Every name that a table may use, and the recording that it means, here or moved away."""
 
 
 def recognises(path: Path) -> bool:
@@ -91,58 +50,76 @@ def list_splits(path: Path) -> list[str]:
 
 def start_times(path: Path) -> dict[str, datetime]:
     """When each recording in `path` began, by the server's clock."""
-    stretches = _stretches(_folders(path), Problems())
+    stretches = _contents(path, Problems()).stretches
     return {name: stretch.header.started for name, stretch in stretches.items()}
 
 
 def read(path: Path, options: Options) -> Dataset:
     check_own_folder(path)
-    problems, folders = Problems(), _folders(path)
-    stretches = _stretches(folders, problems)
-    annotations = {name: stretch.truth() for name, stretch in stretches.items()}
-    for table in filter(None, (find_table(folder.parent) for folder in folders)):
-        for name, rows in read_annotations(table, problems).items():
-            if name not in stretches:
-                problems.add(rows[0].where, f"found no recorded stream named {quoted(name)}")
-                continue
-            seconds = stretches[name].frames / stretches[name].header.fps
-            for row in (row for row in rows if row.start >= seconds):
-                problems.add(row.where, f"it starts after the {seconds:g} s that were recorded")
-            annotations[name] += rows
+    problems = Problems()
+    contents = _contents(path, problems)
+    rows, stretches = _read_tables(path, contents, options, problems), contents.stretches
     problems.check()
 
     if options.features:
         chosen = options.features.resolve()
-        stretches = {n: s for n, s in stretches.items() if s.pieces[0].path.is_relative_to(chosen)}
-    example = _one_input(path, stretches, options)
-    observed = example if example and example.input == "features" else None
-    actions = sorted({row.action for name in stretches for row in annotations[name]} - {UNKNOWN})
-    index, scratch = {action: place for place, action in enumerate(actions)}, Scratch()
+        stretches = {n: s for n, s in stretches.items() if _folder(s).is_relative_to(chosen)}
+    observed = _one_input(path, stretches, options)
+    models: list[Header | Signature] = [each.header for each in stretches.values()]
+    models += [options.model] if options.model else []
+    names = Names(
+        (action for each in models for action in each.actions),
+        (
+            *(action for each in models for action in each.parallel),
+            *_name_tracks(path, rows, options),
+        ),
+    )
+    labelled: dict[str, Labelled] = {}
+    for _, group in groupby(stretches, lambda name: stretches[name].activity):
+        own = list(group)
+        found = label([stretches[name] for name in own], [rows[name] for name in own], names)
+        labelled.update(zip(own, found, strict=True))
+
+    used = {
+        n for labels, parallel in labelled.values() for n in (*runs(labels)[:, 2], *parallel[:, 2])
+    }
+    present = sorted(name for name, number in names.numbers.items() if number in used)
+    actions = [name for name in present if name not in names.parallel]
+    parallel = [name for name in present if name in names.parallel]
+    positions = np.full(len(names.numbers), UNLABELLED, np.int32)
+    for side in (actions, parallel):
+        positions[[names.numbers[name] for name in side]] = range(len(side))
+    scratch = Scratch()
 
     def recording(name: str, stretch: Stretch) -> Recording:
-        segments = to_segments(annotations[name], index, stretch.header.fps, stretch.frames)
-        labels = paint(segments, stretch.frames, UNLABELLED)
+        numbers, beside = labelled[name]
+        labels = positions[numbers]
         for hole in stretch.holes() if observed else ():
             labels[hole] = UNLABELLED
         return Recording(
             name=name,
-            subject=next((row.subject for row in annotations[name] if row.subject), name),
+            subject=next((row.subject for row in rows[name] if row.subject), name),
             fps=stretch.header.fps,
             labels=labels,
             segments=runs(labels),
-            features=stretch.features(scratch) if observed else None,
-            ended=stretch.activity.ended == stretch.pieces[-1].stop,
+            parallel=np.column_stack([beside[:, :2], positions[beside[:, 2]]]),
+            widths=(len(actions), len(parallel)),
+            features=_features(stretch, scratch) if observed else None,
+            pooled=stretch.header.pooled if observed else None,
+            ended=stretch.activity.ended == stretch.stop,
         )
 
     recordings = tuple(recording(name, stretch) for name, stretch in stretches.items())
-    unlabelled = [each.name for each in recordings if not len(each.segments)]
+    if unlabelled := [each.name for each in recordings if not len(each.segments)]:
+        options.notes.append(f"no labels yet for {quoted(unlabelled)}")
     dataset = Dataset(
         actions=tuple(actions),
+        parallel=tuple(parallel),
         train=recordings,
         test=(),
         feature_dim=observed.width if observed else None,
         backbone=observed.backbone if observed else None,
-        notes=(f"no labels yet for {quoted(unlabelled)}",) if unlabelled else (),
+        columns=observed.columns if observed else (),
     )
     return split_by_hash(path, dataset, options.split)
 
@@ -156,46 +133,117 @@ def _folders(path: Path) -> list[Path]:
     ]
 
 
-def _stretches(folders: list[Path], problems: Problems) -> dict[str, Stretch]:
-    """A stream's first recording has its id for a name; later ones add when they began."""
-    named: dict[str, Stretch] = {}
-    for activity in read_activities(folders, problems):
-        for stretch in _cut_at_holes(activity):
-            name = recording_name(tidy(stretch.header.stream)) or "stream"
-            if name in named:
-                name += f"@{stretch.header.started:%Y%m%dT%H%M%S}"
-            while name in named:
-                name += "+"
-            named[name] = stretch
-    return named
+def _contents(path: Path, problems: Problems) -> Contents:
+    """A recording's name comes from its own first part alone.
+
+    In a table, a stream's id also stands for the first recording that was ever made under it.
+    """
+    folders = _folders(path)
+    parts: dict[str, Part] = {}
+    for file in (file for folder in folders for file in folder.rglob("[!.]*.jsonl")):
+        with problems.gather():
+            if lines := read_lines(file):
+                part = (format1.read_part if format_of(lines) == 1 else make_part)(file, lines)
+                # Of a part and a copy that was made while it grew, the longer counts.
+                other = parts.get(part.header.id, part)
+                parts[part.header.id] = max(other, part, key=lambda p: (p.stop, len(p.events)))
+    old = format1.join(part for part in parts.values() if part.header.format == 1)
+    new = join(part for part in parts.values() if part.header.format != 1)
+    stretches = [each for activity in old + new for each in cut_at_holes(activity)]
+    headers = (each.header for each in stretches if each.header.format == 1)
+    old_names = format1.keep_names(path, ((each, _stream_name(each)) for each in headers))
+    named = {old_names.get(each.header.id) or _name(each.header): each for each in stretches}
+
+    meant = {name: name for name in (*old_names.values(), *named)}
+    for listing in sorted(_listings(folders), key=lambda each: each.id):
+        name = meant.setdefault(_name(listing), _name(listing))
+        meant.setdefault(_stream_name(listing), name)
+    return Contents(named, meant)
 
 
-def _cut_at_holes(activity: Activity) -> list[Stretch]:
-    stretches: list[Stretch] = []
-    for piece in sorted(activity.pieces, key=lambda each: each.first):
-        if piece.stop == piece.first:
-            continue
-        reached = stretches[-1].pieces[-1].stop if stretches else None
-        if reached is None or piece.first - reached > MAX_HOLE_SECONDS * piece.header.fps:
-            stretches.append(Stretch(activity, [piece]))
-        elif piece.stop > reached:
-            stretches[-1].pieces.append(piece)
-    return stretches
+def _listings(folders: list[Path]) -> list[Listing]:
+    listings = []
+    for index in filter(Path.exists, (folder.with_name(INDEX) for folder in folders)):
+        for line in index.read_bytes().split(b"\n"):
+            with suppress(ValidationError):  # Cut off by a full disk, and then written again.
+                listings.append(Listing.model_validate_json(line))
+    return listings
+
+
+def _stream_name(part: Listing) -> str:
+    return recording_name(tidy(part.stream)) or "stream"
+
+
+def _name(part: Listing) -> str:
+    return f"{_stream_name(part)}@{part.id}"
+
+
+def _read_tables(
+    path: Path, contents: Contents, options: Options, problems: Problems
+) -> dict[str, list[Annotation]]:
+    annotations, moved = defaultdict[str, list[Annotation]](list), []
+    for table in filter(None, (find_table(folder.parent) for folder in _folders(path))):
+        for given, rows in read_annotations(table, problems).items():
+            if (name := contents.meant.get(given)) is None:
+                problems.add(
+                    rows[0].where,
+                    f"found no recorded stream named {quoted(given)}; to list the names, run "
+                    "`foreact inspect` without this row",
+                )
+            elif (stretch := contents.stretches.get(name)) is None:
+                moved.append(given)
+            else:
+                seconds = stretch.frames / stretch.header.fps
+                for row in (row for row in rows if row.start >= seconds):
+                    problems.add(row.where, f"it starts after the {seconds:g} s that were recorded")
+                annotations[name] += rows
+    if moved:
+        options.notes.append(f"the rows for {quoted(moved)} are skipped: those are no longer here")
+    return annotations
+
+
+def _name_tracks(path: Path, rows: dict[str, list[Annotation]], options: Options) -> list[str]:
+    """Rename the rows of all tracks but the main one as parallel actions, and list those."""
+    tracks = defaultdict[str, dict[str, None]](dict)
+    for row in (row for own in rows.values() for row in own):
+        tracks[row.track][row.action] = None
+    if not tracks:
+        return []
+    actions = {track: list(own) for track, own in tracks.items()}
+    names = name_parallel(actions, choose_track(path, actions, options), options)
+    for own in rows.values():
+        own[:] = (
+            row._replace(action=names.get((row.track, row.action), row.action)) for row in own
+        )
+    return list(names.values())
+
+
+def _folder(stretch: Stretch) -> Path:
+    return stretch.spans[0].part.path.parent
+
+
+def _features(stretch: Stretch, scratch: Scratch) -> Features:
+    part, first, stop = stretch.spans[0]
+    if len(stretch.spans) > 1:
+        return scratch.keep(part.path, stretch.chunks())
+    shape = stretch.frames, part.header.row.shape[0]
+    return Features(part.path, shape, lambda: part.rows(first, stop))
 
 
 def _one_input(path: Path, stretches: dict[str, Stretch], options: Options) -> Header | None:
-    """A header that stands for all, unless the frames are not wanted."""
+    """A header that stands for the features of all, unless there are none or none are wanted."""
     kinds = {}
     for stretch in stretches.values():
         header = stretch.header
         fingerprint = header.backbone and header.backbone.fingerprint
         kinds[header.input == "features" and (header.width, fingerprint)] = stretch
-    if options.labels_only or not kinds:
+    named = {each.header.columns: each for each in stretches.values() if each.header.columns}
+    if options.labels_only or not any(kinds):
         return None
-    if len(kinds) > 1:
-        folders = sorted({str(each.pieces[0].path.parent) for each in kinds.values()})
+    if len(kinds) > 1 or len(named) > 1:
+        folders = sorted({str(_folder(each)) for each in (*kinds.values(), *named.values())})
         raise DataError(
             f"{path}: its streams fed models with different inputs; pass --features with one of "
             f"{', '.join(folders)}, or --labels-only"
         )
-    return kinds.popitem()[1].header
+    return next(iter(named.values() or kinds.values())).header
