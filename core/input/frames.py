@@ -29,7 +29,8 @@ def check_frames(
 ) -> Rows:
     """Exactly one of `features` and `labels`, as rows that fit `model`.
 
-    With `pooled` they are whole steps. With `missing`, as in a file, a frame may be NaN.
+    With `pooled` they are whole steps. A masked frame is missing, and becomes NaN. Only with
+    `missing`, as in a file, may a frame be NaN already.
     """
     if (features is None) == (labels is None):
         _expect_one(features=features, labels=labels)
@@ -93,9 +94,11 @@ def _check_features(
         raise InputError(
             f"features: expected frames of {width} numbers, got {frames.shape[1]}{hint}"
         )
-    numbers = (
-        np.where(np.isnan(frames), 0, frames) if missing and np.isnan(frames.min()) else frames
-    )
+    numbers = frames
+    if isinstance(features, np.ndarray) and hasattr(features, "mask"):
+        numbers, frames = (np.where(features.mask, fill, frames) for fill in (0, np.nan))
+    elif missing and np.isnan(frames.min()):
+        numbers = np.where(np.isnan(frames), 0, frames)
     lowest, highest = float(numbers.min()), float(numbers.max())
     if not -MAX_MAGNITUDE <= lowest <= highest <= MAX_MAGNITUDE:
         frame, column = np.argwhere(~(np.abs(numbers) <= np.float64(MAX_MAGNITUDE)))[0]

@@ -1,6 +1,5 @@
 """A stream's frames as its caller sends them, counted or timed, turned into steps."""
 
-import logging
 import time
 from itertools import pairwise
 from typing import NamedTuple, Self
@@ -12,15 +11,15 @@ from foreact.core.errors import InputError, parse, quoted
 from foreact.core.info import Signature
 from foreact.core.input.frames import Segments, check_frames
 from foreact.core.input.labels import Labels
-from foreact.core.input.steps import Observation, Pooler
-from foreact.core.input.timestamps import TICK, Times, check_times, frame_numbers
+from foreact.core.input.steps import Observation, Pooler, widen
+from foreact.core.input.timestamps import TICK, Clock, Times, check_times, frame_numbers, log
+from foreact.core.input.units import INTERVALS, check_first_time, check_intervals
 from foreact.core.question import Segment, Timing
 from foreact.core.rows import Rows, one_hot
 
 DEFAULT_GAP = 30.0
 LONGEST_GAP = 86_400.0
 
-log = logging.getLogger("foreact.stream")
 
 
 class Update(NamedTuple):
@@ -28,14 +27,6 @@ class Update(NamedTuple):
 
     activity: int
     observation: Observation
-
-
-class Clock(NamedTuple):
-    """Where an activity sits on the caller's clock."""
-
-    origin: float
-    """The time of frame 0."""
-    newest: float
 
 
 class Intake(NamedTuple):
@@ -49,6 +40,10 @@ class Intake(NamedTuple):
     taken: float | None = None
     """When this activity's newest frame was handed over, by `time.monotonic`."""
     clock: Clock | None = None
+    intervals: tuple[float, ...] = ()
+    """The first ones between its timestamps, by which their unit is judged."""
+    doubted: tuple[Rows, Times] | None = None
+    """A frame whose time jumped ahead. It waits until the next shows whether that time is true."""
 
     @classmethod
     def start(
@@ -95,6 +90,10 @@ class Intake(NamedTuple):
         pooler = self.pooler.at(0)
         return Intake(self.model, self.fps, self.max_gap, pooler, self.activity + 1)
 
+    def widened(self, model: Signature) -> "Intake":
+        """The intake for a label model that has the same actions and more after them."""
+        return self._replace(model=model, pooler=self.pooler.widened(model.feature_dim))
+
     def now(self) -> Observation:
         """What a question asked between frames is answered from."""
         if self.taken is None:
@@ -109,26 +108,54 @@ class Intake(NamedTuple):
         return checked
 
     def _push_timed(self, frames: Rows, given: ArrayLike) -> tuple["Intake", list[Update]]:
-        newest = None if self.clock is None else self.clock.newest
-        times = check_times(given, len(frames), newest=newest, slack=self.model.step)
-        before = np.concatenate([times[:1] if newest is None else [newest], times[:-1]])
-        gaps = times - before - 1 / self.pooler.fps
-        intake, updates = self, []
-        for begin, end in pairwise(sorted({0, *np.flatnonzero(gaps > self.max_gap), len(times)})):
+        times, now = check_times(given, len(frames)), time.monotonic()
+        waited = 0 if self.taken is None else now - self.taken
+        intervals = self._checked_intervals(times, waited)
+        if self.doubted is not None:
+            frames = np.concatenate([widen(self.doubted[0], frames.shape[1]), frames])
+            times = np.concatenate([self.doubted[1], times])
+        observed, period, step = self.pooler.observed, 1 / self.pooler.fps, self.model.step
+        clock = self.clock or Clock(times[0] - observed, times[0])
+        clock, times = clock.follow(times, slack=step, period=period, observed=observed)
+        before = np.concatenate([[clock.newest], times[:-1]])
+        gaps = times - before - period
+
+        # Where frames are rare, to wait for the next would make the answer late.
+        frequent = self.fps is not None and period < step
+        doubted = None
+        if gaps[-1] > max(step if frequent else LONGEST_GAP, 2 * waited):
+            doubted, times, gaps = (frames[-1:].copy(), times[-1:]), times[:-1], gaps[:-1]
+        intake = self._replace(clock=clock, intervals=intervals, doubted=doubted)
+        if not len(times):
+            return intake, [Update(self.activity, Observation(frames[:0], None, observed))]
+
+        jumps = np.flatnonzero(gaps > min(step, self.max_gap)).tolist()
+        skipped = (before[jumps[-1]], times[jumps[-1]]) if jumps else clock.skipped
+        refused: list[float] | None = [] if self.clock is None and len(times) == 1 else None
+        pooler, activity, origin, updates = self.pooler, self.activity, clock.origin, []
+        breaks = (jump for jump in jumps if gaps[jump] > self.max_gap)
+        for begin, end in pairwise(sorted({0, *breaks, len(times)})):
             if gaps[begin] > self.max_gap:
                 log.warning("no frame for %.1f s: a new activity begins", gaps[begin])
-                intake = intake.restarted()
-            intake, observation = intake._pool(frames[begin:end], times[begin:end])
-            updates.append(Update(intake.activity, observation))
-        return intake, updates
+                pooler, activity, origin = pooler.at(0), activity + 1, times[begin]
+            numbers = frame_numbers(times[begin:end], pooler.fps, origin)
+            pooler, steps = pooler.take(frames[begin:end], numbers)
+            updates.append(Update(activity, _observe(pooler, steps)))
+        clock = Clock(origin, times[-1], skipped, refused)
+        return intake._replace(pooler=pooler, activity=activity, taken=now, clock=clock), updates
 
-    def _pool(self, frames: Rows, times: Times) -> tuple["Intake", Observation]:
-        origin = times[0] - self.pooler.observed if self.clock is None else self.clock.origin
-        pooler, steps = self.pooler.take(frames, frame_numbers(times, self.pooler.fps, origin))
-        intake = self._replace(
-            pooler=pooler, taken=time.monotonic(), clock=Clock(origin, times[-1])
-        )
-        return intake, _observe(pooler, steps)
+    def _checked_intervals(self, times: Times, waited: float) -> tuple[float, ...]:
+        if len(self.intervals) == INTERVALS:
+            return self.intervals
+        newest = times[0] if self.clock is None else self.clock.newest
+        found = np.diff(times, prepend=newest if self.doubted is None else self.doubted[1])
+        if self.model.step < found[0] < 2 * waited:
+            found = found[1:]  # The caller really paused so long.
+        intervals = (*self.intervals, *found[found > 0][:INTERVALS].tolist())[:INTERVALS]
+        if self.clock is None:
+            check_first_time(times[0], intervals, self.fps)
+        check_intervals(intervals, self.model, self.fps, self.max_gap)
+        return intervals
 
 
 def _observe(pooler: Pooler, steps: Rows) -> Observation:

@@ -17,7 +17,7 @@ from foreact.core.errors import InputError
 from foreact.core.info import Signature, Statistic
 from foreact.core.input.statistics import describe
 from foreact.core.question import Timing
-from foreact.core.rows import Rows
+from foreact.core.rows import Floats, Rows, one_hot
 
 RATE_TOLERANCE = 0.1
 """How far from a model's own rate frames may come, if its steps hold more than their mean."""
@@ -41,6 +41,12 @@ def check_rate(model: Signature, fps: float) -> None:
             f"got {fps:g}. It uses the {', '.join(model.statistics)} of the frames in each step"
             + ("; send the frames, or whole steps with pooled, not their means" if means else "")
         )
+
+
+def widen(rows: Rows, width: int) -> Floats:
+    """`rows` as [T, width], with scores of 0 for the actions that were added since."""
+    dense = one_hot(rows, width)
+    return dense if dense.shape[1] == width else np.pad(dense, [(0, 0), (0, width - dense.shape[1])])
 
 
 class Observation(NamedTuple):
@@ -91,6 +97,11 @@ class Pooler(NamedTuple):
         """A pooler of the same kind that begins at `frame` and has seen nothing."""
         return Pooler(self.fps, self.rate, self.statistics, frame)
 
+    def widened(self, width: int) -> "Pooler":
+        """A label model's pooler, ready for rows of `width` scores."""
+        last, held = (None if it is None else widen(it, width) for it in (self.last, self.held))
+        return self._replace(last=last, held=held)
+
     def step_of(self, frame: int) -> int:
         return frame * self.rate[1] // self.rate[0]
 
@@ -125,6 +136,8 @@ class Pooler(NamedTuple):
         repeat; the others are counted."""
         after = self.frames + len(frames) if numbers is None else int(numbers[-1]) + 1
         if frames.ndim == 2 and math.isnan(np.minimum.reduce(frames, None)):
+            if any(rows is not None and rows.ndim == 1 for rows in (self.last, self.held)):
+                return self.widened(frames.shape[1]).take(frames, numbers, keep=keep)
             present = ~np.isnan(frames).any(1)
             numbers = (np.arange(self.frames, after) if numbers is None else numbers)[present]
             frames = frames[present]

@@ -4,7 +4,8 @@ A frame's number is read off the clock instead of counted, so no error can add u
 rule is `Pooler`'s, and frames that come on time give the very same steps.
 """
 
-from typing import Any, TypeAlias
+import logging
+from typing import Any, NamedTuple, TypeAlias
 
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
@@ -17,9 +18,11 @@ Times: TypeAlias = NDArray[np.float64]
 TICK = 0.001
 """The seconds that a frame lasts where frames have no rate."""
 
+log = logging.getLogger("foreact.stream")
 
-def check_times(times: ArrayLike, frames: int, *, newest: float | None, slack: float) -> Times:
-    """One time a frame, in order. One at most `slack` before the `newest` counts as that one."""
+
+def check_times(times: ArrayLike, frames: int) -> Times:
+    """One finite time a frame."""
     try:
         given: NDArray[Any] = np.array(times, ndmin=1)
     except ValueError:
@@ -28,16 +31,47 @@ def check_times(times: ArrayLike, frames: int, *, newest: float | None, slack: f
         raise InputError(f"times: expected finite numbers of seconds, got {quoted(times)}")
     if given.shape != (frames,):
         raise InputError(f"times: expected one a frame, [{frames}], got {list(given.shape)}")
-    ordered = np.maximum.accumulate(given, dtype=np.float64)
-    if newest is not None:
-        ordered = np.maximum(ordered, newest)
-    if (late := ordered - given > slack).any():
-        frame = late.argmax()
-        raise InputError(
-            f"times: expected them in order, got {given[frame]} after {ordered[frame]}; "
-            "if the clock started again, reset the stream"
-        )
-    return ordered
+    return given.astype(np.float64, copy=False)
+
+
+class Clock(NamedTuple):
+    """Where an activity sits on the caller's clock."""
+
+    origin: float
+    """The time of frame 0."""
+    newest: float
+    skipped: tuple[float, float] = (0, 0)
+    """The times before and after the latest jump."""
+    refused: list[float] | None = None
+    """While only one frame has come: the last time refused as earlier. It outlives the error."""
+
+    def follow(self, times: Times, *, slack: float, period: float, observed: float) -> tuple["Clock", Times]:
+        """The clock that `times` belong to, and them in order.
+
+        One at most `slack` behind the newest counts as that one. A time that lies far ahead of
+        the next was wild: it takes its place among the others or, if it was used already, the
+        activity goes on from where that left it.
+        """
+        clock = self
+        if len(times) > 1:
+            before, after = np.append(self.newest, times[:-2]), times[1:]
+            if (wild := (times[:-1] > after + slack) & (after > before)).any():
+                log.warning("the time %s is out of line, and is not used", times[wild.argmax()])
+                times = times.copy()
+                times[:-1][wild] = np.minimum(before + period, after)[wild]
+        if (first := float(times[0])) < self.newest - slack:
+            if self.skipped[0] < first < self.skipped[1] or first > min(self.refused or [np.inf]):
+                log.warning("the clock is back at %s, so its jump to %s was false", first, self.newest)
+                clock = Clock(first - observed, first)
+            elif self.refused is not None:
+                self.refused[:] = [first]
+        ordered = np.maximum(np.maximum.accumulate(times), clock.newest)
+        if (late := ordered - times > slack).any():
+            raise InputError(
+                f"times: expected them in order, got {times[late.argmax()]} after "
+                f"{ordered[late.argmax()]}; if the clock started again, reset the stream"
+            )
+        return clock, ordered
 
 
 def frame_numbers(times: Times, fps: float, origin: float) -> Numbers:

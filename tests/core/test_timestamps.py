@@ -129,7 +129,7 @@ def test_a_clock_that_steps_back_a_little_loses_no_frame():
         ([5, np.nan], "finite"),
         (["5", "6"], "finite"),
         ([5, [6, 7]], "finite"),
-        ([9, 5], "in order"),
+        ([9, 2], "in order"),
         ([0, 5], "in order"),
         (None, "all frames"),
     ],
@@ -138,6 +138,79 @@ def test_wrong_times_name_the_cause(times, cause):
     intake, _ = start().push(np.ones((1, 8)), None, 4.0)
     with pytest.raises(InputError, match=cause):
         intake.push(np.ones((2, 8)), None, times)
+
+
+def one_by_one(intake, frames, times):
+    """The final intake, all the steps, and the errors."""
+    steps, errors = [], []
+    for frame, moment in zip(frames, times, strict=True):
+        try:
+            intake, updates = intake.push([frame], None, [moment])
+            steps += [row for update in updates for row in update.observation.steps]
+        except InputError as error:
+            errors.append(str(error))
+    return intake, np.array(steps), errors
+
+
+@pytest.mark.parametrize("fps", [1, 30, 200, None])
+@pytest.mark.parametrize("origin", [0, EPOCH])
+@pytest.mark.parametrize(("unit", "factor"), [("milli", 1e3), ("micro", 1e6), ("nano", 1e9)])
+def test_times_in_another_unit_are_refused_by_its_name(fps, origin, unit, factor):
+    intake = start(fps=fps)
+    frames, times = np.ones((40, 8)), (origin + np.arange(40) / (fps or intake.model.fps)) * factor
+    with pytest.raises(InputError, match=f"{unit}seconds"):
+        intake.push(frames, None, times)
+    _, steps, errors = one_by_one(intake, frames, times)
+    assert len(errors) >= 36 and all(f"{unit}seconds" in error for error in errors)
+    assert len(steps) <= 2, "no time was filled in"
+
+
+@pytest.mark.parametrize(("rate", "refused"), [(25, True), (100, True), (52, False)])
+def test_times_show_a_rate_that_a_model_of_statistics_cannot_take(rate, refused):
+    intake = Intake.start(
+        tiny.signature(input="features", fps=50, statistics=("mean", "pitch")),
+        fps=50,
+        offset=0,
+        max_gap=None,
+    )
+    times = (np.arange(200) + np.random.default_rng(0).uniform(-0.2, 0.2, 200)) / rate
+    errors = one_by_one(intake, np.ones((200, 8)), times)[2]
+    assert len(errors) > 160 if refused else not errors
+    assert all("about 50 frames a second" in error for error in errors)
+
+
+@pytest.mark.parametrize(("fps", "jump"), [(30, 5), (30, 3600), (30, 1e15), (1, 1e9), (None, 1e9)])
+def test_one_wild_time_changes_nothing(fps, jump):
+    frames = np.random.default_rng(0).random((150, 8), np.float32)
+    times = EPOCH + np.arange(150) / (fps or 4)
+    clean, expected = pooled(start(fps=fps), frames, times)
+    times[41] += jump
+    singly, steps, errors = one_by_one(start(fps=fps), frames, times)
+    whole, at_once = pooled(start(fps=fps), frames, times)
+
+    assert not errors
+    for intake, found in ((singly, steps), (whole, at_once)):
+        np.testing.assert_allclose(found, expected, atol=1e-6)
+        assert (intake.activity, intake.pooler.frames) == (0, clean.pooler.frames)
+
+
+@pytest.mark.parametrize(
+    ("fps", "wild", "jump", "failures"),
+    [(1, [41], 20, 0), (1, [41], 3600, 0), (30, [41, 42], 3600, 0), (30, [0], 3600, 1),
+     (30, [41], -3600, 1)],
+)  # fmt: skip
+def test_good_frames_go_on_after_a_wild_time_that_could_not_be_told(fps, wild, jump, failures):
+    times = EPOCH + np.arange(150) / fps
+    times[wild] += jump
+    _, steps, errors = one_by_one(start(fps=fps), np.ones((150, 8)), times)
+    assert len(errors) == failures
+    assert len(steps) >= 150 // fps - 1
+
+
+def test_masked_frames_are_missing_also_after_labels():
+    intake, _ = start("labels", fps=2).push(None, ["cut"] * 3, None)
+    _, [(_, seen)] = intake.push(np.ma.masked_invalid(np.full((3, 5), np.nan)), None, None)
+    assert seen.steps.argmax(1).tolist() == [2, 2]
 
 
 def test_frames_need_a_rate_or_times():
