@@ -23,7 +23,7 @@ from websockets.asyncio.client import connect
 from websockets.exceptions import ConnectionClosed
 
 from foreact.core.manifest import Manifest
-from foreact.core.store.models_folder import publish, rollback
+from foreact.core.store.publishing import publish, rollback
 from foreact.runtime.model import locate
 from tests.server.talk import npy, variant
 from tests.servers import eventually, serving

@@ -122,11 +122,23 @@ class Reset(Message):
     activity: ActivityId | None = None
 
 
+class FileOptions(Message):
+    """The query of `POST /steps`, whose body is a file."""
+
+    model: str | None = None
+    name: str = Field(min_length=1, max_length=255)
+    fps: Fps | None = None
+    layout: Literal["TD", "DT"] | None = None
+
+
 class Models(BaseModel):
     """The body of `GET /models`."""
 
     models: list[ModelInfo]
     default: str | None = Field(description="The model that answers a request naming none.")
+    vocabularies: dict[str, list[tuple[str, ...]]] = Field(
+        default={}, description="By model: the columns of other versions' class scores."
+    )
 
 
 class ListedStream(BaseModel):

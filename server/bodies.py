@@ -29,6 +29,7 @@ MAX_OTHER_BYTES = 2 << 20
 MAX_CONTAINERS = 100_000
 MAX_FIELDS = 32
 MAX_NPY_HEADER = 4096
+SEND_LESS = "only the model's last `context` seconds matter: send those, with an offset"
 
 _FEATURES = re.compile(rb'"features"\s*+:\s*+\[(?=\s*+\[)')
 
@@ -174,8 +175,8 @@ def _uneven(width: int, other: int) -> InputError:
 
 def _check_field_counts(fields: dict[str, Any]) -> None:
     """Validation would report every unknown field, however many."""
-    segments = fields.get("segments")
-    nested = segments[:MAX_SEGMENTS] if isinstance(segments, list) else ()
+    lists = (fields.get("segments"), fields.get("watch"))
+    nested = (each for some in lists if isinstance(some, list) for each in some[:MAX_SEGMENTS])
     for value in (fields, fields.get("partial"), *nested):
         if isinstance(value, dict) and len(value) > MAX_FIELDS:
             raise InputError(f"expected a few known fields, got an object with {len(value)}")
@@ -194,5 +195,4 @@ def _check_count(frames: int) -> None:
 
 
 def _too_large(message: str) -> ForeactError:
-    hint = "only the model's last `context` seconds matter: send those, with an offset"
-    return ForeactError(f"{message}; {hint}", code="too_large")
+    return ForeactError(f"{message}; {SEND_LESS}", code="too_large")

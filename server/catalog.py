@@ -7,12 +7,12 @@ from contextlib import suppress
 from pathlib import Path
 
 from foreact.core.errors import BundleError, ForeactError, SetupError, quoted
-from foreact.core.manifest import MANIFEST, WEIGHTS, Manifest
+from foreact.core.manifest import MANIFEST, WEIGHTS
 from foreact.core.store import models_folder
 from foreact.runtime.model import EMBEDDED, locate
 from foreact.server import metrics
+from foreact.server.loaded_model import LoadedModel
 from foreact.server.logs import log
-from foreact.server.served import Served
 from foreact.server.settings import Settings
 
 
@@ -20,7 +20,7 @@ class Catalog:
     """`refresh` runs in a thread. It replaces `models` whole, so readers need no lock."""
 
     def __init__(self, settings: Settings) -> None:
-        self.models: dict[str, Served] = {}
+        self.models: dict[str, LoadedModel] = {}
         self.rolled_back: dict[str, tuple[str, ...]] = {}
         """For each name, the versions that its streams must leave."""
         self._settings = settings
@@ -42,10 +42,10 @@ class Catalog:
         models = self.models
         return next(iter(models)) if len(models) == 1 or not self._settings.paths else None
 
-    def find(self, name: str | None) -> Served:
+    def find(self, name: str | None) -> LoadedModel:
         models = self.models
-        if served := models.get((self.default or "") if name is None else name):
-            return served
+        if loaded := models.get((self.default or "") if name is None else name):
+            return loaded
         if not models:
             raise ForeactError("no model has been published yet", code="not_ready")
         expected = f"model: expected one of {', '.join(models)}"
@@ -79,9 +79,9 @@ class Catalog:
             _return_memory()
 
     def _add_bundle(self, bundle: Path) -> None:
-        served = Served(bundle, self._settings)
-        self._claim(served.info.name, bundle)
-        self._swap(served)
+        loaded = LoadedModel(bundle, self._settings)
+        self._claim(loaded.info.name, bundle)
+        self._swap(loaded)
 
     def _add_folder(self, folder: Path) -> None:
         if (folder / models_folder.POINTER).exists():
@@ -113,7 +113,7 @@ class Catalog:
         if (pointer := models_folder.read_pointer(folder, name)) is None:
             return
         if name not in self.models or self.models[name].info.version != pointer.version:
-            self._swap(self._load(home, pointer.history))
+            self._swap(self._load(folder, name, pointer.version))
         self.rolled_back[name] = pointer.rolled_back
         metrics.MODEL_REFUSED.labels(name).set(0)
 
@@ -124,23 +124,23 @@ class Catalog:
             history = pointer.history if pointer else ()
             while name not in self.models and (history := history[:-1]):
                 with suppress(ForeactError, OSError):
-                    self._swap(self._load(folder / name, history))
+                    self._swap(self._load(folder, name, history[-1]))
 
-    def _load(self, home: Path, history: tuple[str, ...]) -> Served:
-        served = Served(home / history[-1], self._settings, home.name)
-        for version in history[:-1] if served.info.input == "labels" else ():
-            with suppress(BundleError):  # An operator may have deleted it.
-                served.earlier_widths.add(Manifest.read(home / version).feature_dim)
-        return served
+    def _load(self, folder: Path, name: str, version: str) -> LoadedModel:
+        loaded = LoadedModel(folder / name / version, self._settings, name)
+        published = models_folder.vocabularies(folder, name)
+        widths = {0, loaded.info.feature_dim}
+        loaded.published = {len(each): each for each in published if len(each) not in widths}
+        return loaded
 
-    def _swap(self, served: Served) -> None:
-        info = served.info
+    def _swap(self, loaded: LoadedModel) -> None:
+        info = loaded.info
         old = self.models.get(info.name)
-        self.models = {**self.models, info.name: served}
-        weakref.finalize(served, setattr, self, "_freed", True)
+        self.models = {**self.models, info.name: loaded}
+        weakref.finalize(loaded, setattr, self, "_freed", True)
         if old is not None:
             metrics.MODEL_INFO.remove(*self._labels(old))
-        metrics.MODEL_INFO.labels(*self._labels(served)).set(1)
+        metrics.MODEL_INFO.labels(*self._labels(loaded)).set(1)
         metrics.MODEL_LOADS.labels("loaded").inc()
         log("model_loaded", model=info.name, version=info.version, device=info.device)
 
@@ -148,12 +148,12 @@ class Catalog:
         del self._seen[self._owners.pop(name) / name]
         metrics.MODEL_REFUSED.labels(name).set(0)
         if old := self.models.get(name):
-            self.models = {other: served for other, served in self.models.items() if other != name}
+            self.models = {other: loaded for other, loaded in self.models.items() if other != name}
             metrics.MODEL_INFO.remove(*self._labels(old))
             log("model_removed", model=name)
 
-    def _labels(self, served: Served) -> tuple[str, ...]:
-        info = served.info
+    def _labels(self, loaded: LoadedModel) -> tuple[str, ...]:
+        info = loaded.info
         return info.name, info.version, info.family, info.device, self._settings.backend
 
 

@@ -41,6 +41,20 @@ class WrongMethod(ForeactError):
         self.allowed = allowed
 
 
+def busy(reason: str) -> ForeactError:
+    return ForeactError(f"the server is busy: {reason}; try again shortly", code="busy")
+
+
+def error_head(error: ForeactError) -> tuple[int, list[tuple[str, str]]]:
+    """The status of an error's response, and the headers that go with it."""
+    status = STATUSES.get(error.code, 422)
+    if isinstance(error, WrongMethod):
+        return status, [("allow", error.allowed)]
+    return status, {401: [("www-authenticate", "Bearer")], 503: [("retry-after", "1")]}.get(
+        status, []
+    )
+
+
 def reported(error: Exception, request_id: str) -> ForeactError:
     """Count the exception being handled, and return what the client may know of it."""
     if not isinstance(error, ForeactError):

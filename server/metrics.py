@@ -12,12 +12,16 @@ REQUEST_SECONDS = Histogram(
     "foreact_request_seconds", "Time to answer POST /anticipate.", buckets=_SECONDS
 )
 PREDICTIONS = Counter("foreact_predictions", "Predictions made.", ["model", "transport"])
+UNFAMILIAR = Counter("foreact_unfamiliar", "Predictions with `familiar` below 0.01.", ["model"])
+ALERTS = Counter("foreact_alerts", "Changes in the state of watches.", ["model", "state"])
 REJECTIONS = Counter("foreact_rejections", "Refusals and errors, by their code.", ["reason"])
 
 READY = Gauge("foreact_ready", "1 while new work is accepted.")
 OPEN_STREAMS = Gauge("foreact_open_streams", "Streams that have started.")
 MAX_STREAMS = Gauge("foreact_max_streams", "The limit on open streams.")
 STATE_BYTES = Gauge("foreact_stream_state_bytes", "The state that open streams hold.")
+FOLLOWERS = Gauge("foreact_followers", "Readers of streams' events.")
+MESSAGE_BYTES = Gauge("foreact_message_bytes", "Streams' messages that await their reply.")
 TASKS = Gauge("foreact_tasks", "Tasks on the event loop.")
 
 QUEUE_DEPTH = Gauge("foreact_queue_depth", "Jobs waiting or running.")
@@ -45,6 +49,10 @@ CORRECT = Counter(
 
 RECORDED_BYTES = Gauge("foreact_recorded_bytes", "The size of the --record folder.")
 UNRECORDED_FRAMES = Gauge("foreact_unrecorded_frames", "Frames that could not be recorded.")
+UNRECORDED_MESSAGES = Gauge("foreact_unrecorded_messages", "The same for truth and resets.")
+BROKER_DISCONNECTED = Gauge(
+    "foreact_broker_disconnected", "1 while the --mqtt broker is out of reach."
+)
 
 # A rate or an alert cannot see the first increase of a series that did not exist before it.
 for _reason in ("busy", "internal", "slow_reader", "unauthorized"):

@@ -3,6 +3,7 @@
 import asyncio
 import gc
 import os
+import re
 import signal
 import socket
 import sys
@@ -10,20 +11,24 @@ import threading
 import time
 from collections.abc import Callable
 from contextlib import suppress
+from functools import partial
 from types import FrameType
 from typing import Any
 
 import uvicorn
-from uvicorn.protocols.websockets.websockets_sansio_impl import WebSocketsSansIOProtocol
+from starlette.middleware.cors import CORSMiddleware
+from starlette.types import ASGIApp
 
 from foreact.core.errors import SetupError, quoted
-from foreact.core.protocol import MAX_MESSAGE_BYTES, Close
-from foreact.server import guard, logs, metrics
-from foreact.server.app import make_app
+from foreact.core.protocol import Close
+from foreact.server import access, logs, metrics
+from foreact.server.dispatch import Dispatcher
 from foreact.server.logs import log, log_exception
 from foreact.server.replica import Replica
 from foreact.server.settings import Settings
+from foreact.server.websocket import ReadBudget, WebSocket
 
+MAX_UNSENT_BYTES = 128 << 20
 GARBAGE_OBJECTS = 20_000
 REVIEW_SECONDS = 0.5
 FOLLOW_SECONDS = 0.5
@@ -49,14 +54,12 @@ def serve(settings: Settings) -> None:
 
 class _Server(uvicorn.Server):
     def __init__(self, replica: Replica) -> None:
+        self._dispatcher = dispatcher = Dispatcher(replica)
         config = uvicorn.Config(
-            make_app(replica),
+            _for_other_sites(dispatcher.request, replica.settings.allow_hosts),
             interface="asgi3",
             lifespan="off",
-            ws=WebSocketsSansIOProtocol,
-            ws_max_size=MAX_MESSAGE_BYTES,
-            # Each socket's compressor would hold more memory than its stream's state.
-            ws_per_message_deflate=False,
+            ws=partial(WebSocket, dispatcher.socket, ReadBudget()),  # type: ignore[arg-type]
             log_config=None,
             log_level="warning",
             access_log=False,
@@ -75,6 +78,7 @@ class _Server(uvicorn.Server):
         chores = self._replica.scheduler.run(), self._review(), self._follow()
         self._chores = [asyncio.create_task(chore) for chore in chores]
         metrics.TASKS.set_function(lambda: len(asyncio.all_tasks()))
+        await self._replica.channels.start()
         await super().startup(sockets)
         # A full collection would walk every imported object, and stall all streams meanwhile.
         gc.freeze()
@@ -87,13 +91,12 @@ class _Server(uvicorn.Server):
     def handle_exit(self, sig: int, frame: FrameType | None) -> None:
         """Unlike uvicorn's own, this does not raise the signal again: a drain exits with 0."""
         self.force_exit = self.should_exit and sig == signal.SIGINT
-        self.should_exit = self._replica.draining = True
+        self.should_exit = self._replica.admission.draining = True
 
     async def shutdown(self, sockets: list[socket.socket] | None = None) -> None:
         """uvicorn would close every stream at once, with replies still owed, so drain first."""
-        replica = self._replica
-        seconds = replica.limits.drain_seconds
-        log("draining", streams=len(replica.connections), requests=replica.requests)
+        admission, seconds = self._replica.admission, self._replica.limits.drain_seconds
+        log("draining", streams=admission.streams, requests=admission.requests)
         # A thread that hangs in inference would keep the interpreter from ever exiting.
         last_resort = threading.Timer(seconds + LAST_SECONDS, os._exit, (1,))
         last_resort.daemon = True
@@ -105,6 +108,7 @@ class _Server(uvicorn.Server):
             if connection.transport.get_write_buffer_size():
                 connection.transport.abort()
         await super().shutdown(sockets)
+        await self._replica.channels.stop()
         for chore in self._chores:
             chore.cancel()
 
@@ -114,14 +118,15 @@ class _Server(uvicorn.Server):
             await asyncio.sleep(0.02)
 
     def _all_answered(self) -> bool:
-        for connection in self._replica.connections:
-            connection.dismiss(Close.RECONNECT, "draining")
-        return not self._replica.connections and not self._replica.requests
+        for conversation in self._dispatcher.conversations:
+            conversation.dismiss(Close.RECONNECT, "draining")
+        admission = self._replica.admission
+        return not (admission.sockets or admission.requests or admission.followers)
 
     def _all_delivered(self) -> bool:
         """A stream's socket is gone once its client has acknowledged the close."""
         return not any(
-            isinstance(each, WebSocketsSansIOProtocol) or each.transport.get_write_buffer_size()
+            isinstance(each, WebSocket) or each.transport.get_write_buffer_size()
             for each in self.server_state.connections
         )
 
@@ -129,24 +134,29 @@ class _Server(uvicorn.Server):
         while True:
             await asyncio.sleep(REVIEW_SECONDS)
             now = time.monotonic()
-            for connection in self._replica.connections:
-                connection.review(now)
+            for conversation in self._dispatcher.conversations:
+                conversation.review(now)
+            for each in self.server_state.connections:
+                if isinstance(each, WebSocket):
+                    each.review(now, self._replica.limits.transfer_seconds)
             self._drop_slow_readers(now)
 
     def _drop_slow_readers(self, now: float) -> None:
-        """The deadline of every send. A polite close would wait behind the unsent bytes."""
-        unsent = {}
-        for connection in list(self.server_state.connections):
+        """The deadline of every send, and the bound on all that is unsent. A polite close would
+        wait behind the unsent bytes."""
+        unsent = []
+        for connection in self.server_state.connections:
             transport = connection.transport
             if size := transport.get_write_buffer_size():
                 before, since = self._unsent.get(transport, (size, now))
-                since = now if size < before else since
-                if now - since < self._replica.limits.transfer_seconds:
-                    unsent[transport] = size, since
-                else:
-                    metrics.REJECTIONS.labels("slow_reader").inc()
-                    transport.abort()
-        self._unsent = unsent
+                unsent.append((now if size < before else since, size, transport))
+        self._unsent, room = {}, MAX_UNSENT_BYTES
+        for since, size, transport in sorted(unsent, key=lambda each: (-each[0], each[1])):
+            if now - since < self._replica.limits.transfer_seconds and size <= room:
+                self._unsent[transport], room = (size, since), room - size
+            else:
+                metrics.REJECTIONS.labels("slow_reader").inc()
+                transport.abort()
 
     async def _follow(self) -> None:
         while self._replica.catalog.folders:
@@ -157,12 +167,24 @@ class _Server(uvicorn.Server):
                 log_exception("models_folder_unreadable")
 
 
+def _for_other_sites(app: ASGIApp, hosts: frozenset[str]) -> ASGIApp:
+    if not hosts:
+        return app
+    return CORSMiddleware(
+        app,
+        allow_origin_regex=rf"https?://({'|'.join(map(re.escape, hosts))})(:\d+)?",
+        allow_methods=("GET", "POST"),
+        allow_headers=("authorization", "x-request-id"),
+        expose_headers=("retry-after", "x-request-id"),
+    )
+
+
 def _bind(settings: Settings) -> socket.socket:
     """Before any model loads, so that a taken port fails at once."""
     try:
         choices = socket.getaddrinfo(settings.host, settings.port, type=socket.SOCK_STREAM)
         family, *_, address = min(choices, key=lambda choice: choice[0] != socket.AF_INET)
-        guard.check_binding(settings, str(address[0]))
+        access.check_binding(settings, str(address[0]))
         return socket.create_server(address, family=family)
     except UnicodeError:
         raise SetupError(

@@ -10,26 +10,25 @@ import time
 from collections import deque
 from dataclasses import dataclass
 
-from foreact.core.input.steps import Observation
 from foreact.runtime.job import Job, run_round
-from foreact.runtime.plan import Plan
-from foreact.runtime.state import State
 from foreact.server import metrics
-from foreact.server.served import Served
+from foreact.server.loaded_model import LoadedModel
 
 LIVE_STEPS = 4
+LIVE_WEIGHT = 0.25
+"""A job that takes more of a graph call than this is not a live step, whatever it asks."""
 MAX_BATCH = 64
+MAX_BEGUN = 16
+"""Jobs hold their parts until they finish, so only this many take turns. The rest wait."""
 SHORT_SECONDS = 0.02
 PACE_DECAY = 0.9
 
 
 @dataclass(slots=True)
 class Ticket:
-    served: Served
-    order: tuple[State, Observation, Plan | None]
+    loaded: LoadedModel
     job: Job
     weight: float
-    """The share of one full graph call that a round of this job takes."""
     queued: float
     """When it came, put back by the time that its own batches ran."""
     future: asyncio.Future[Job]
@@ -67,6 +66,7 @@ class Scheduler:
         # The lanes take turns, so neither starves, and a live step waits for one bulk call at most.
         self.live = Lane("live", calls=8)
         self.bulk = Lane("bulk", calls=1)
+        self.long_pushes = asyncio.Semaphore(MAX_BEGUN)
         self._running = 0
         self._progressed = math.inf
         self._work = asyncio.Event()
@@ -80,25 +80,12 @@ class Scheduler:
         """For how long work has waited while no batch finished."""
         return max(time.monotonic() - self._progressed, 0)
 
-    def submit(
-        self,
-        served: Served,
-        state: State,
-        observation: Observation,
-        plan: Plan | None,
-        *,
-        live: bool,
-    ) -> asyncio.Future[Job]:
+    def submit(self, loaded: LoadedModel, job: Job, *, live: bool) -> asyncio.Future[Job]:
         """The finished job, or its error. Cancelling the future drops the work that is left."""
-        engine, steps = served.engine, len(observation.steps)
-        weight = min(steps, engine.chunk) / engine.steps_a_call
-        if plan is not None:
-            weight = max(weight, 1 / plan.parts[0].streams)
-        order = state, observation, plan
         future: asyncio.Future[Job] = asyncio.get_running_loop().create_future()
-        now = time.monotonic()
-        lane = self.live if live and steps <= LIVE_STEPS else self.bulk
-        lane.tickets.append(Ticket(served, order, Job(engine, *order), weight, now, future))
+        now, weight = time.monotonic(), job.weight
+        lane = self.live if live and weight <= LIVE_WEIGHT else self.bulk
+        lane.tickets.append(Ticket(loaded, job, weight, now, future))
         if not self._work.is_set():
             self._progressed = now
             self._work.set()
@@ -124,15 +111,15 @@ class Scheduler:
             return
         self._running = len(batch)
         # A model's first batches go to the thread, until they prove to be short.
-        paces = {t.served: t.served.pace.get(lane.name, 2 * SHORT_SECONDS) for t in batch}
+        paces = {t.loaded: t.loaded.pace.get(lane.name, 2 * SHORT_SECONDS) for t in batch}
         began = time.monotonic()
         try:
             if max(paces.values()) < SHORT_SECONDS:
                 seconds = _run(batch)
             else:
                 seconds = await asyncio.to_thread(_run, batch)
-            for served, pace in paces.items():
-                served.pace[lane.name] = max(seconds, pace * PACE_DECAY)
+            for loaded, pace in paces.items():
+                loaded.pace[lane.name] = max(seconds, pace * PACE_DECAY)
         except Exception:
             await self._isolate(batch)
         self._running = 0
@@ -146,7 +133,7 @@ class Scheduler:
                 continue
             if not job.done:
                 ticket.queued += now - began
-                lane.tickets.append(ticket)
+                lane.tickets.insert(MAX_BEGUN, ticket)
             elif job.error is None:
                 ticket.future.set_result(job)
             else:
@@ -155,9 +142,9 @@ class Scheduler:
     async def _isolate(self, batch: list[Ticket]) -> None:
         """Something in the batch broke the back end: run each job alone, so only that one fails."""
         for ticket in batch:
-            ticket.job = Job(ticket.served.engine, *ticket.order)
+            ticket.job.restart()
             try:
-                await asyncio.to_thread(ticket.job.finish)
+                await asyncio.to_thread(ticket.job.run)
             except Exception as error:
                 if not ticket.future.done():
                     ticket.future.set_exception(error)

@@ -1,37 +1,39 @@
-"""What an operator chooses."""
+"""What an operator chooses, with the defaults. It imports little: `--help` reads it."""
 
 from dataclasses import dataclass, field
 from pathlib import Path
+from typing import Literal
 
 from foreact.core.device import Device
-from foreact.runtime.backend import BackendName
+
+MB = 1 << 20
 
 
-@dataclass(frozen=True, slots=True, kw_only=True)
+@dataclass(frozen=True, kw_only=True)
 class Limits:
-    """The defaults are those of `foreact serve`."""
+    max_streams: int = 4096
+    max_followers: int = 256
+    max_state_mb: int = 4096
+    max_queue: int = 512
+    max_body_mb: int = 64
+    max_record_mb: int = 10240
+    idle_seconds: float = 300
+    transfer_seconds: float = 30
+    stall_seconds: float = 30
+    drain_seconds: float = 20
 
-    max_streams: int
-    max_state_bytes: int
-    max_queue: int
-    max_body_bytes: int
-    max_record_bytes: int
-    idle_seconds: float
-    transfer_seconds: float
-    stall_seconds: float
-    drain_seconds: float
 
-
-@dataclass(frozen=True, slots=True, kw_only=True)
+@dataclass(frozen=True, kw_only=True)
 class Settings:
-    paths: tuple[Path, ...]
-    host: str
-    port: int
-    device: Device
-    backend: BackendName
-    threads: int
-    record: Path | None
-    allow_hosts: frozenset[str]
-    key: str | None = field(repr=False)
-    no_auth: bool
-    limits: Limits
+    paths: tuple[Path, ...] = ()
+    host: str = "127.0.0.1"
+    port: int = 8000
+    device: Device = "auto"
+    backend: Literal["onnx", "torchscript"] = "onnx"
+    threads: int = 1
+    record: Path | None = None
+    mqtt: str | None = field(default=None, repr=False)
+    allow_hosts: frozenset[str] = frozenset()
+    key: str | None = field(default=None, repr=False)
+    no_auth: bool = False
+    limits: Limits = Limits()

@@ -4,6 +4,7 @@ import io
 import json
 import shutil
 from contextlib import contextmanager
+from urllib.parse import quote
 
 import httpx
 import numpy as np
@@ -99,3 +100,33 @@ def variant(bundle, folder, number=0, **changes):
     fields["training"]["credit"] = f"variant {number}"
     Manifest.seal(copy, **fields | changes)
     return copy
+
+
+class Events:
+    def __init__(self, response):
+        self._lines = response.iter_lines()
+
+    def next(self):
+        """The name and the data of the next event. A prediction has no name."""
+        fields = {}
+        for line in self._lines:
+            if not line and "data" in fields:
+                return fields.get("event"), json.loads(fields["data"])
+            name, _, fields[name] = line.partition(": ")
+        return None
+
+    def until(self, wanted):
+        """The data of the next event with this name."""
+        return next(data for name, data in iter(self.next, None) if name == wanted)
+
+
+@contextmanager
+def following(server, name, **query):
+    url = f"{server.url}/streams/{quote(name, safe='')}/events"
+    with http.stream("GET", url, params=query) as response:
+        assert response.headers["content-type"] == "text/event-stream", response.read()
+        yield Events(response)
+
+
+def listed(server):
+    return http.get(f"{server.url}/streams").json()["streams"]

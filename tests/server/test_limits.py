@@ -111,6 +111,6 @@ def test_streams_are_limited_by_their_state_and_their_silence(bundle, local):
         mute, talks = stack.enter_context(socket(server)), []
         while admitted(talk := stack.enter_context(socket(server))):
             talks.append(talk)
-        assert len(talks) >= (1 << 20) // local.engine.empty.nbytes
+        assert len(talks) >= (1 << 20) // (local.engine.empty.nbytes + 4096)
         assert server.metric("foreact_stream_state_bytes") <= 1 << 20
         assert {talk.closed() for talk in (mute, *talks)} == {(1012, "idle")}

@@ -19,7 +19,20 @@ def locked(bundle):
         yield server
 
 
-@pytest.mark.parametrize("path", ["/models", "/metrics", "/openapi.json", "/anticipate", "/new"])
+@pytest.mark.parametrize(
+    "path",
+    [
+        "/models",
+        "/metrics",
+        "/openapi.json",
+        "/anticipate",
+        "/new",
+        "/streams",
+        "/steps",
+        "/streams/a/events?past=maybe",
+        "/models/a/backbone",
+    ],
+)
 def test_the_key_guards_every_route(locked, path):
     for headers in ({}, {"Authorization": "Bearer wrong"}, {"Authorization": KEY}):
         response = http.get(locked.url + path, headers=headers, params={"key": KEY})

@@ -1,32 +1,32 @@
 import asyncio
-import time
-from types import SimpleNamespace
 
 import pytest
 
 from foreact.core.input.steps import Observation
 from foreact.core.question import Question
+from foreact.runtime.forecaster import Forecaster
+from foreact.server.loaded_model import LoadedModel
 from foreact.server.scheduler import MAX_BATCH, Scheduler
-from foreact.server.served import Served
+from foreact.server.settings import Settings
 from tests.server.talk import frames
+
+LIGHT = Question(horizon=5)
+HEAVY = Question(horizon=[1 + step / 20 for step in range(1024)], output="at", top_k=6)
 
 
 @pytest.fixture(scope="module")
 def run(bundle):
     """Runs `scenario(submit)` beside a scheduler. `submit(steps)` queues a job of that length."""
-    served = Served(
-        bundle(input="features"), SimpleNamespace(backend="onnx", device="cpu", threads=1)
-    )
-    plan = served.plan(Question(horizon=5))
+    loaded = LoadedModel(bundle(input="features"), Settings())
 
     async def beside_scheduler(scenario):
         scheduler = Scheduler()
         running = asyncio.create_task(scheduler.run())
 
-        def submit(steps, *, live=True, parts=1):
+        def submit(steps, *, live=True, question=LIGHT):
             observation = Observation(frames(steps), None, steps)
-            asked = plan._replace(parts=plan.parts * parts)
-            return scheduler.submit(served, served.engine.empty, observation, asked, live=live)
+            job = Forecaster(loaded.engine, question).job(observation)
+            return scheduler.submit(loaded, job, live=live and steps == 1)
 
         submit.scheduler = scheduler
         await asyncio.wait_for(scenario(submit), 60)
@@ -55,16 +55,11 @@ def test_a_window_finishes_however_many_live_steps_keep_coming(run):
     run(scenario)
 
 
-def test_a_wait_counts_across_all_the_turns_of_a_heavy_question(run, monkeypatch):
+def test_a_light_step_overtakes_heavy_questions(run):
     async def scenario(submit):
-        heavy, lane = submit(1, parts=10_000), submit.scheduler.live
-        clock = SimpleNamespace(monotonic=lambda: time.monotonic() + 100)
-        clock.thread_time = time.thread_time
-        monkeypatch.setattr("foreact.server.scheduler.time", clock)
+        heavy = [submit(1, question=HEAVY) for _ in range(8)]
         await submit(1)
-        while not lane.tickets:
-            await asyncio.sleep(0)
-        assert lane.lag >= 100
-        heavy.cancel()
+        assert sum(job.done() for job in heavy) <= 1
+        await asyncio.gather(*heavy)
 
     run(scenario)

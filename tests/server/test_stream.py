@@ -5,7 +5,18 @@ import pytest
 
 from foreact.core.protocol import MAX_MESSAGE_BYTES
 from tests.compare import assert_same
-from tests.server.talk import ANTICIPATR, AT, FEATURES, LABELS, frames, post, socket, stream
+from tests.server.talk import (
+    ANTICIPATR,
+    AT,
+    FEATURES,
+    LABELS,
+    frames,
+    post,
+    post_npy,
+    problem,
+    socket,
+    stream,
+)
 
 
 def test_only_a_message_that_completes_a_step_is_answered(server, local):
@@ -144,3 +155,23 @@ def test_streams_with_other_models_questions_and_lengths_never_mix(server):
         replies = [[talk.reply() for _ in range(6)][-1] for talk in talks]
     for start, chunks, reply in zip(starts, sent, replies, strict=True):
         assert_same(reply, post(server, features=np.concatenate(chunks), **start).json())
+
+
+def test_a_streams_own_names_are_matched_to_the_version_and_unknown_ones_do_no_harm(server):
+    names = ["cut", "since_rolled_back", "take"]
+    with stream(server, model=LABELS, **AT) as plain:
+        scores = np.zeros((5, plain.ready["feature_dim"]), np.float32)
+        cut, take, mix = map(plain.ready["actions"].index, ("cut", "take", "mix"))
+        scores[[0, 1, 1, 4], [take, cut, take, mix]] = 1, 0.6, 0.3, 1
+        expected = [plain(scores[:count][-2:]) for count in (2, 4)] + [plain(scores[4:])]
+    own = np.array([[0, 0, 1], [0.6, 0.1, 0.3]])
+    with stream(server, model=LABELS, vocabulary=names, exclude=names[1:2], **AT) as talk:
+        assert "3 float32" in talk(scores[:1, :2])["error"]["message"]
+        assert talk(type="frames", labels=["tkae"])["error"]["code"] == "unknown_action"
+        replies = [talk(own), talk(type="frames", labels=[names[1], [names[1]]])]
+        replies.append(talk(type="frames", labels=["mix"]))
+    assert_same(replies, expected)
+    assert_same(post_npy(server, own, model=LABELS, vocabulary=names, **AT).json(), expected[0])
+    for model, wrong in ((FEATURES, names), (LABELS, ["cut", "cut"]), (LABELS, ["none"])):
+        refusal = post(server, model=model, vocabulary=wrong, features=own)
+        assert problem(refusal)[2].startswith("vocabulary: expected")

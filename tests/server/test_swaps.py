@@ -7,7 +7,8 @@ import psutil
 import pytest
 
 from foreact.core.manifest import Manifest
-from foreact.core.store.models_folder import Pointer, publish, read_pointer, rollback
+from foreact.core.store.models_folder import Pointer, read_pointer
+from foreact.core.store.publishing import publish, rollback
 from tests.compare import assert_same
 from tests.server.talk import http, post, problem, socket, stream, variant
 from tests.servers import eventually, serving
@@ -137,14 +138,19 @@ def test_a_replica_starts_beside_a_half_copied_bundle_and_takes_it_once_whole(bu
         eventually(lambda: version_of(server, None) == new)
 
 
-def test_class_scores_of_an_earlier_version_still_fit_once_labels_are_added(
-    server, bundle, tmp_path
-):
-    narrower = {"actions": ("background", "take", "cut", "mix", "<end>"), "feature_dim": 4}
-    publish(variant(bundle(), tmp_path, **narrower), tmp_path / "staged", "grown")
-    publish(bundle(), tmp_path / "staged", "grown", new_labels=True)
+NARROWER = {"actions": ("background", "take", "cut", "mix", "<end>"), "feature_dim": 4}
+
+
+def test_class_scores_of_an_earlier_version_fit_even_once_it_is_deleted(server, bundle, tmp_path):
+    first = publish(variant(bundle(), tmp_path, **NARROWER), tmp_path / "staged", "grown").version
+    publish(bundle(), tmp_path / "staged", "grown")
+    shutil.rmtree(tmp_path / "staged" / "grown" / first)
     (tmp_path / "staged" / "grown").rename(server.models / "grown")
     eventually(lambda: version_of(server, "grown"))
     expected = post(server, model="grown", labels=["take"]).json()
     assert_same(post(server, model="grown", features=[[0, 1, 0, 0]]).json(), expected)
+    with stream(server, model="grown") as talk:
+        assert_same(talk(type="frames", features=[[0, 1, 0, 0]]), expected)
     assert post(server, model="grown", features=[[0, 1, 0]]).status_code == 422
+    listed = http.get(f"{server.url}/models").json()
+    assert listed["vocabularies"]["grown"] == [["background", "take", "cut", "mix"]]

@@ -1,5 +1,6 @@
-"""Who may talk to the server at all: the address it binds, and the `Host` and `Origin` it takes."""
+"""Who may talk to the server at all: the address it binds, its key, `Host` and `Origin`."""
 
+import hmac
 import ipaddress
 from functools import lru_cache
 from urllib.parse import urlsplit
@@ -28,6 +29,15 @@ def check_site(settings: Settings, headers: dict[bytes, bytes]) -> None:
         origin = headers[b"origin"].decode("latin-1").lower()
         if origin.partition("://")[2] != host and hostname(origin) not in settings.allow_hosts:
             raise _foreign("Origin", origin)
+
+
+def check_key(settings: Settings, offered: bytes | None) -> None:
+    if settings.key is not None and not hmac.compare_digest(offered or b"", settings.key.encode()):
+        raise ForeactError(
+            "expected this server's key, as `Authorization: Bearer KEY` or a stream's `key`, "
+            f"got {'another' if offered else 'none'}",
+            code="unauthorized",
+        )
 
 
 def bearer(headers: dict[bytes, bytes]) -> bytes | None:

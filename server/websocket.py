@@ -1,0 +1,286 @@
+"""A WebSocket that uvicorn hands over after the upgrade, framed by the `websockets` library.
+
+It replaces uvicorn's own, which puts no bound on what all sockets hold together, keeps each one's
+last message, and stops and restarts reading for every message.
+"""
+
+import asyncio
+import time
+from collections import deque
+from collections.abc import Callable, Coroutine, Iterable
+from typing import Any, cast
+
+from websockets.frames import CloseCode, Frame, Opcode
+from websockets.http11 import Request
+from websockets.protocol import State
+from websockets.server import ServerProtocol
+
+from foreact.core.protocol import MAX_MESSAGE_BYTES
+from foreact.server import metrics
+
+SHARED_BYTES = 128 << 20
+"""What all sockets may hold of unanswered messages, before they read only in turn."""
+OWN_BYTES = 32 << 10
+"""What any socket may hold, so that live frames never wait for others' large messages."""
+TURNS = 8
+FRAME_BYTES = 128
+"""What a parsed frame costs beside its content."""
+PING_SECONDS = 20.0
+CLOSE_SECONDS = 10.0
+
+# One socket reads at a time, so they all use the same buffer.
+_LARGE_READ = memoryview(bytearray(32 << 10))
+_SMALL_READ = _LARGE_READ[: 4 << 10]
+
+
+class ReadBudget:
+    """The bytes that all sockets hold. Past the limit a few may go on, so that messages finish."""
+
+    def __init__(self) -> None:
+        self.held = 0
+        self._turns: set[WebSocket] = set()
+        self._waiting: dict[WebSocket, None] = {}
+        metrics.MESSAGE_BYTES.set_function(lambda: self.held)
+
+    def allows(self, socket: "WebSocket") -> bool:
+        if self.held < SHARED_BYTES or socket in self._turns:
+            return True
+        if len(self._turns) < TURNS:
+            self._turns.add(socket)
+            return True
+        self._waiting[socket] = None
+        return False
+
+    def release(self, socket: "WebSocket", size: int) -> None:
+        self.held -= size
+        self._turns.discard(socket)
+        while self._waiting and (self.held < SHARED_BYTES or len(self._turns) < TURNS):
+            del self._waiting[first := next(iter(self._waiting))]
+            first.pace_reading()
+
+
+class WebSocket(asyncio.BufferedProtocol):
+    """`handle` runs as a task once the handshake has arrived, and must `accept` or `reject` it."""
+
+    transport: asyncio.Transport
+    request: Request
+
+    def __init__(
+        self,
+        handle: Callable[["WebSocket"], Coroutine[Any, Any, None]],
+        budget: ReadBudget,
+        *,
+        server_state: Any,
+        **_: object,
+    ) -> None:
+        self._handle, self._budget, self._server = handle, budget, server_state
+        # No extension: each socket's compressor would hold more memory than its stream's state.
+        self._framing = ServerProtocol(max_size=MAX_MESSAGE_BYTES)
+        self._loop = asyncio.get_running_loop()
+        self._inbox: deque[tuple[bytes | bytearray, bool, int]] = deque()
+        self._fragments, self._text = bytearray(), False
+        self._arriving = self._in_hand = self._held = 0
+        self._wakeup: asyncio.Future[None] | None = None
+        self._reading = self._writable = True
+        self._ended = self._pinged = False
+        self._heard = time.monotonic()
+        self._large_since: float | None = None
+
+    def accept(self, headers: Iterable[tuple[str, str]]) -> bool:
+        """False if the handshake is malformed, which is then answered with the reason."""
+        response = self._framing.accept(self.request)
+        response.headers.update(headers)
+        self._framing.send_response(response)
+        self._flush()
+        return response.status_code == 101
+
+    def reject(self, status: int, headers: Iterable[tuple[str, str]], body: bytes) -> None:
+        response = self._framing.reject(status, body.decode())
+        del response.headers["Content-Type"]
+        response.headers.update([("Content-Type", "application/json"), *headers])
+        self._framing.send_response(response)
+        self._flush()
+
+    async def receive(self) -> tuple[bytes | bytearray, bool] | None:
+        """The next message and whether it is text, or None at the end. It counts as held until
+        the next call, and none comes while the client is behind in reading its replies."""
+        self._release(self._in_hand)
+        self._in_hand = 0
+        if not self._reading:
+            self.pace_reading()
+        while not self._ended and not (self._inbox and self._writable):
+            if self._framing.state is State.CLOSED:
+                return None
+            self._wakeup = self._loop.create_future()
+            await self._wakeup
+        if self._ended:
+            return None
+        data, text, self._in_hand = self._inbox.popleft()
+        return data, text
+
+    def send(self, text: bytes) -> None:
+        if self._framing.state is State.OPEN:
+            self._framing.send_text(text)
+            self._flush()
+
+    @property
+    def held_back(self) -> bool:
+        """Whether it is the server that keeps a message from arriving."""
+        return not self._reading
+
+    def end(self) -> None:
+        """Make `receive` return None from now on."""
+        self._ended = True
+        self._wake()
+
+    def close(self, code: int, reason: str) -> None:
+        """Read on until the client agrees: closing on unread input can destroy sent replies."""
+        self.end()
+        self._inbox.clear()
+        self._release(self._held - self._arriving)
+        self._in_hand, self._heard = 0, time.monotonic()
+        if self._framing.state is State.OPEN:
+            self._framing.send_close(code, reason)
+            self._flush()
+            self.pace_reading()
+
+    def review(self, now: float, transfer_seconds: float) -> None:
+        """Called now and then, in place of timers: ping, and cut a client that has gone."""
+        silent = now - self._heard
+        if self._framing.state is not State.OPEN:
+            if silent > CLOSE_SECONDS:
+                self.transport.abort()
+        elif not self._reading:
+            self._heard, self._large_since = now, None
+        elif self._arriving >= OWN_BYTES:
+            self._large_since = self._large_since or now
+            if now - self._large_since > transfer_seconds:
+                metrics.REJECTIONS.labels("timeout").inc()
+                self.transport.abort()
+        elif silent > 2 * PING_SECONDS:
+            self.transport.abort()
+        elif silent > PING_SECONDS and not self._pinged:
+            self._pinged = True
+            self._framing.send_ping(b"")
+            self._flush()
+
+    def pace_reading(self) -> None:
+        """Read unless a message is waiting, the client reads nothing, or there is no room."""
+        if self.transport.is_closing():
+            return
+        whole = len(self._inbox) + bool(self._in_hand)
+        wanted = self._writable and whole < 2
+        if wanted and self._held >= OWN_BYTES:
+            wanted = not whole and self._budget.allows(self)
+        if wanted != self._reading:
+            self._reading = wanted
+            (self.transport.resume_reading if wanted else self.transport.pause_reading)()
+
+    def connection_made(self, transport: asyncio.BaseTransport) -> None:
+        self.transport = cast(asyncio.Transport, transport)
+        self.transport.set_write_buffer_limits(OWN_BYTES)
+        self._server.connections.add(self)
+
+    def data_received(self, handshake: bytes) -> None:
+        """Only uvicorn calls this. The loop uses `get_buffer` once reading has restarted."""
+        self.transport.pause_reading()
+        self._reading = False
+        self._framing.receive_data(handshake)
+        if not (events := self._framing.events_received()):
+            self._flush()
+            return
+        self.request = cast(Request, events[0])
+        self._server.tasks.add(task := self._loop.create_task(self._handle(self)))
+        task.add_done_callback(self._server.tasks.discard)
+
+    def get_buffer(self, sizehint: int) -> memoryview:
+        roomy = self._budget.held < SHARED_BYTES or self._arriving >= OWN_BYTES
+        return _LARGE_READ if roomy else _SMALL_READ
+
+    def buffer_updated(self, nbytes: int) -> None:
+        framing = self._framing
+        framing.receive_data(_LARGE_READ[:nbytes])  # type: ignore[arg-type]
+        for frame in framing.events_received():
+            self._take(cast(Frame, frame))
+        arriving = len(framing.reader.buffer) + len(self._fragments)
+        self._hold(arriving - self._arriving)
+        self._arriving = arriving
+        if not self._ended:
+            self._heard, self._pinged = time.monotonic(), False
+        if framing.writes:
+            if (
+                framing.close_sent is not None
+                and framing.close_sent.code == CloseCode.MESSAGE_TOO_BIG
+            ):
+                metrics.REJECTIONS.labels("too_large").inc()
+            self._flush()
+        if self._held >= OWN_BYTES or self._in_hand or len(self._inbox) > 1:
+            self.pace_reading()
+
+    def pause_writing(self) -> None:
+        self._writable = False
+        self.pace_reading()
+
+    def resume_writing(self) -> None:
+        self._writable = True
+        self.pace_reading()
+        self._wake()
+
+    def connection_lost(self, exc: Exception | None) -> None:
+        self._server.connections.discard(self)
+        # What came before a proper close is still taken, though no reply can reach the client.
+        if self._framing.close_rcvd is None:
+            self.end()
+        self._writable = True
+        self._wake()
+        # The parser is a cycle, so half a message would stay until a full garbage collection.
+        self._framing.parser.close()
+        self._framing.reader.discard()
+        self._framing.state = State.CLOSED
+        self._fragments.clear()
+        self._release(self._arriving)
+        self._arriving = 0
+
+    def shutdown(self) -> None:
+        """uvicorn is about to stop."""
+        self.close(CloseCode.SERVICE_RESTART, "draining")
+        self.transport.close()
+
+    def _take(self, frame: Frame) -> None:
+        # The parser keeps its last frame until the next one is whole.
+        data, frame.data = cast(bytes, frame.data), b""
+        if frame.opcode > Opcode.BINARY or self._ended:
+            return
+        if frame.opcode is not Opcode.CONT:
+            self._text = frame.opcode is Opcode.TEXT
+        if self._fragments or not frame.fin:
+            self._fragments += data
+            if not frame.fin:
+                return
+            data, self._fragments = cast(bytes, self._fragments), bytearray()
+        size = len(data) + FRAME_BYTES
+        self._inbox.append((data, self._text, size))
+        self._hold(size)
+        self._large_since = None
+        self._wake()
+
+    def _hold(self, size: int) -> None:
+        self._held += size
+        self._budget.held += size
+
+    def _release(self, size: int) -> None:
+        self._held -= size
+        self._budget.release(self, size)
+
+    def _wake(self) -> None:
+        if self._wakeup is not None and not self._wakeup.done():
+            self._wakeup.set_result(None)
+
+    def _flush(self) -> None:
+        for data in self._framing.data_to_send():
+            if self.transport.is_closing():
+                break
+            if data:
+                self.transport.write(data)
+            else:
+                self.transport.close()
