@@ -9,11 +9,11 @@ WORKDIR /source
 COPY . .
 
 FROM build AS build-cpu
-RUN --mount=type=cache,target=/root/.cache pip install --constraint constraints.txt .
+RUN --mount=type=cache,target=/root/.cache pip install --constraint constraints.txt '.[mqtt]'
 
 # The CUDA libraries come as wheels, so the host needs only its driver.
 FROM build AS build-cuda
-RUN --mount=type=cache,target=/root/.cache pip install --constraint constraints.txt '.[cuda]' torch
+RUN --mount=type=cache,target=/root/.cache pip install --constraint constraints.txt '.[cuda,mqtt]' torch
 
 FROM build AS build-train
 RUN --mount=type=cache,target=/root/.cache pip install --constraint constraints.txt '.[train,video]'

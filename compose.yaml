@@ -6,6 +6,8 @@ x-confined: &confined
   security_opt: [no-new-privileges:true]
   logging: {driver: local}
 
+x-broker: &broker mqtt://foreact:${FOREACT_MQTT_PASSWORD:-${FOREACT_API_KEY}}@mosquitto
+
 x-replica: &replica
   <<: *confined
   environment:
@@ -13,6 +15,7 @@ x-replica: &replica
     FOREACT_PATHS: ${FOREACT_PATHS:-} # /models serves what is published there.
     FOREACT_RECORD: ${FOREACT_RECORD:-} # /recordings saves streams there.
     FOREACT_ALLOW_HOST: ${FOREACT_ALLOW_HOST:-}
+    FOREACT_MQTT: *broker # So that any replica can show any stream.
   volumes:
     - models:/models:ro
     - recordings:/recordings
@@ -52,6 +55,36 @@ services:
     read_only: true
     tmpfs: [/tmp]
     ulimits: {nofile: 65536}
+    restart: unless-stopped
+
+  mosquitto:
+    <<: *confined
+    image: eclipse-mosquitto:2.0
+    user: mosquitto
+    environment:
+      PASSWORD: ${FOREACT_MQTT_PASSWORD:-${FOREACT_API_KEY}}
+    entrypoint:
+      - sh
+      - -c
+      - mosquitto_passwd -b -c /tmp/passwords foreact "$$PASSWORD" && exec mosquitto -c /etc/foreact/mosquitto.conf
+    command: []
+    volumes: [./deploy/mosquitto:/etc/foreact:ro]
+    ports: ["${FOREACT_MQTT_LISTEN:-127.0.0.1:1883}:1883"]
+    read_only: true
+    tmpfs: [/tmp]
+    restart: unless-stopped
+
+  bridge:
+    <<: *confined
+    profiles: [bridge]
+    build: {context: ., target: cpu}
+    environment:
+      FOREACT_API_KEY: ${FOREACT_API_KEY}
+      FOREACT_MQTT: *broker
+      FOREACT_URL: http://nginx:8080
+    command: bridge ${FOREACT_BRIDGE_OPTIONS:---horizon 30}
+    healthcheck: {disable: true}
+    read_only: true
     restart: unless-stopped
 
   prometheus:

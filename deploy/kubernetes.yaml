@@ -16,15 +16,20 @@ spec:
       enableServiceLinks: false
       automountServiceAccountToken: false
       terminationGracePeriodSeconds: 35
+      volumes: [{name: scratch, emptyDir: {}}]
       containers:
         - name: foreact
-          image: foreact:0.1.0 # Built from the Dockerfile and pushed to your registry.
+          image: foreact:0.2.0 # Built from the Dockerfile and pushed to your registry.
           ports: [{name: http, containerPort: 8000}]
           env:
             - name: FOREACT_API_KEY
               valueFrom:
                 secretKeyRef: {name: foreact, key: api-key}
             - {name: FOREACT_MAX_STATE_MB, value: "1024"}
+            # To follow a stream through any replica:
+            # - {name: FOREACT_MQTT, value: "mqtt://broker:1883"}
+          # For the files that the page uploads.
+          volumeMounts: [{name: scratch, mountPath: /tmp}]
           resources:
             requests: {cpu: "1", memory: 1Gi}
             limits: {memory: 3Gi}

@@ -50,9 +50,7 @@ CORRECT = Counter(
 RECORDED_BYTES = Gauge("foreact_recorded_bytes", "The size of the --record folder.")
 UNRECORDED_FRAMES = Gauge("foreact_unrecorded_frames", "Frames that could not be recorded.")
 UNRECORDED_MESSAGES = Gauge("foreact_unrecorded_messages", "The same for truth and resets.")
-BROKER_DISCONNECTED = Gauge(
-    "foreact_broker_disconnected", "1 while the --mqtt broker is out of reach."
-)
+BROKER_DISCONNECTED = Gauge("foreact_broker_disconnected", "1 while the broker is out of reach.")
 
 # A rate or an alert cannot see the first increase of a series that did not exist before it.
 for _reason in ("busy", "internal", "slow_reader", "unauthorized"):

@@ -15,6 +15,16 @@ groups:
         annotations:
           summary: "{{ $labels.instance }} cannot be scraped, or has no model. Read its log."
 
+      # A container that stops also leaves DNS, and then has no `up` at all.
+      - alert: ForeactReplicaDown
+        expr: >-
+          (count(up{job="foreact"}) or vector(0))
+          < max_over_time(count(up{job="foreact"})[1h:1m])
+        for: 5m
+        labels: {severity: warning}
+        annotations:
+          summary: There are fewer replicas than in the last hour.
+
       - alert: ForeactInternalErrors
         expr: increase(foreact_rejections_total{reason="internal"}[10m]) > 0
         labels: {severity: warning}
@@ -52,10 +62,27 @@ groups:
           summary: "The published version of {{ $labels.model }} does not load. The log says why."
 
       - alert: ForeactRecordingLost
-        expr: delta(foreact_unrecorded_frames[10m]) > 0
+        expr: delta(foreact_unrecorded_frames[10m]) > 0 or delta(foreact_unrecorded_messages[10m]) > 0
         labels: {severity: warning}
         annotations:
           summary: "{{ $labels.instance }} cannot record. Its folder or its disk may be full."
+
+      - alert: ForeactBrokerUnreachable
+        expr: foreact_broker_disconnected == 1
+        for: 2m
+        labels: {severity: warning}
+        annotations:
+          summary: "{{ $labels.instance }} cannot reach its MQTT broker. Its log says why."
+
+      # On input like a model's training data, the share is about 0.01.
+      - alert: ForeactUnfamiliarInput
+        expr: >-
+          sum by (model) (rate(foreact_unfamiliar_total[10m]))
+          / sum by (model) (rate(foreact_predictions_total[10m])) > 0.2
+        for: 10m
+        labels: {severity: warning}
+        annotations:
+          summary: "The input of {{ $labels.model }} is unlike its training data. Check the sensors."
 
       # At short horizons "repeat" is nearly always right, so it is no yardstick there.
       - alert: ForeactNoBetterThanRepeat

@@ -1,3 +1,4 @@
+import getpass
 import json
 import os
 import re
@@ -8,7 +9,11 @@ from pathlib import Path
 
 import pytest
 import yaml
+from paho.mqtt.client import Client
+from paho.mqtt.enums import CallbackAPIVersion
 from prometheus_client import generate_latest
+
+from tests.servers import eventually, free_port, listens
 
 ROOT = Path(__file__).parents[2]
 DEPLOY = ROOT / "deploy"
@@ -74,3 +79,38 @@ def test_an_image_is_given_every_package():
     project = tomllib.loads((ROOT / "pyproject.toml").read_text())
     given = re.findall(r"^!(.*)", (ROOT / ".dockerignore").read_text(), re.MULTILINE)
     assert set(project["tool"]["setuptools"]["package-dir"].values()) <= set(given)
+
+
+def test_nginx_asks_again_soon_after_a_failed_lookup():
+    [seconds] = re.findall(
+        r"^ *resolver_timeout (\d+)s;", (DEPLOY / "nginx/nginx.conf").read_text(), re.MULTILINE
+    )
+    assert int(seconds) <= 2
+
+
+def test_the_broker_of_compose_lets_in_only_those_with_its_password(tmp_path):
+    port = free_port()
+    settings = (DEPLOY / "mosquitto/mosquitto.conf").read_text().replace("/tmp", str(tmp_path))
+    settings = settings.replace("1883", f"{port} 127.0.0.1") + f"user {getpass.getuser()}\n"
+    (tmp_path / "mosquitto.conf").write_text(settings)
+    service = yaml.safe_load((ROOT / "compose.yaml").read_text())["services"]["mosquitto"]
+    script = re.sub("/tmp|/etc/foreact", str(tmp_path), service["entrypoint"][-1]).replace(
+        "$$", "$"
+    )
+    env = {"PASSWORD": "a $ecret", "PATH": f"{os.environ['PATH']}:/usr/sbin"}
+
+    def admits(*login):
+        client = Client(CallbackAPIVersion.VERSION2)
+        client.username_pw_set(*login)
+        client.connect("127.0.0.1", port)
+        eventually(lambda: client.loop() or client.is_connected())
+        return client.is_connected()
+
+    with subprocess.Popen(["sh", "-c", script], env=env) as broker:
+        try:
+            eventually(lambda: listens(port))
+            assert admits("foreact", env["PASSWORD"])
+            assert not admits("foreact", "wrong")
+            assert not admits(None)
+        finally:
+            broker.kill()

@@ -92,10 +92,11 @@ def test_a_request_is_logged_under_the_id_that_its_response_carries(server):
 def test_a_recording_holds_accepted_frames_once_and_their_truth(bundle, tmp_path):
     rows = frames(40)
     with serving(bundle(input="features"), options=["--record", tmp_path]) as server:
-        with stream(server, fps=2, stream="../bench 1") as talk:
+        named = {"fps": 2, "stream": "../bench 1", "activity": "only"}
+        with stream(server, **named) as talk:
             talk(rows[:24])
             talk(rows * np.nan)
-        with stream(server, fps=2, stream="../bench 1", offset=4, answer_from=24) as talk:
+        with stream(server, **named, offset=4, answer_from=24) as talk:
             talk(rows[4:20] + 1)
             talk(np.concatenate([rows[20:24] + 1, rows[24:]]))
             talk(truth(("take", 0, 5), ("cut", 5, 20)))
