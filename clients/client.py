@@ -1,25 +1,28 @@
 """`AsyncClient`, and `Client`, which runs one on a thread."""
 
 import asyncio
-import uuid
 import weakref
-from collections.abc import Coroutine, Generator
-from functools import partial
+from collections.abc import AsyncGenerator, Coroutine, Generator, Iterator
+from pathlib import Path
 from typing import Any, Self, Unpack
+from urllib.parse import quote
 
 from numpy.typing import ArrayLike
 
 from foreact.clients.endpoint import Endpoint
-from foreact.clients.link import Link
-from foreact.clients.portal import Portal
+from foreact.clients.loop_thread import LoopThread
 from foreact.clients.rest import Rest
+from foreact.clients.resume import ResumingConnection
 from foreact.clients.stream import AsyncStream, Stream
+from foreact.clients.vocabulary import fit_scores
 from foreact.core.errors import parse
 from foreact.core.info import ModelInfo
 from foreact.core.input.frames import Segments, observe_window
 from foreact.core.input.intake import Intake
 from foreact.core.input.labels import Labels
+from foreact.core.input.steps import Observation
 from foreact.core.prediction import Prediction
+from foreact.core.protocol import ListedStream
 from foreact.core.question import Question, QuestionFields
 
 DEFAULT_URL = "http://127.0.0.1:8000"
@@ -36,15 +39,15 @@ class Client:
         self, url: str = DEFAULT_URL, *, key: str | None = None, timeout: float = DEFAULT_TIMEOUT
     ) -> None:
         self._async = AsyncClient(url, key=key, timeout=timeout)
-        self._portal = Portal(self._async.close)
-        weakref.finalize(self, self._portal.close)
+        self._thread = LoopThread(self._async.close)
+        weakref.finalize(self, self._thread.close)
 
     def models(self) -> list[ModelInfo]:
-        return self._portal.run(self._async.models())
+        return self._thread.run(self._async.models())
 
     def info(self, model: str | None = None) -> ModelInfo:
         """The model so named, or the server's default."""
-        return self._portal.run(self._async.info(model))
+        return self._thread.run(self._async.info(model))
 
     def anticipate(
         self,
@@ -67,7 +70,7 @@ class Client:
             model=model,
             **question,
         )
-        return self._portal.run(work)
+        return self._thread.run(work)
 
     def stream(
         self,
@@ -79,13 +82,31 @@ class Client:
         stream: str | None = None,
         **question: Unpack[QuestionFields],
     ) -> Stream:
-        """Open a stream with a standing question. A server that records files it as `stream`."""
-        opened = self._portal.run(self._async._open(fps, offset, max_gap, model, stream, question))
-        return Stream(*opened, self._portal, self)
+        """Open a stream with a standing question. `stream` is its name for others."""
+        opened = self._thread.run(self._async._open(fps, offset, max_gap, model, stream, question))
+        return Stream(*opened, self._thread, self)
+
+    def streams(self) -> list[ListedStream]:
+        """The open streams that have a name."""
+        return self._thread.run(self._async.streams())
+
+    def follow(self, stream: str) -> Iterator[Prediction]:
+        """The predictions of the stream so named, whoever sends it, from the loop's start on."""
+        predictions = self._async.follow(stream)
+
+        async def receive() -> Prediction:
+            return await anext(predictions)
+
+        while True:
+            yield self._thread.run(receive())
+
+    def download_backbone(self, model: str, target: Path) -> None:
+        """Write the image network of a model that was trained on video to the file `target`."""
+        self._thread.run(self._async.download_backbone(model, target))
 
     def close(self) -> None:
         """Close its connections, those of its streams too."""
-        self._portal.close()
+        self._thread.close()
 
     def __enter__(self) -> Self:
         return self
@@ -100,8 +121,8 @@ class AsyncClient:
     def __init__(
         self, url: str = DEFAULT_URL, *, key: str | None = None, timeout: float = DEFAULT_TIMEOUT
     ) -> None:
-        self._rest = Rest(Endpoint.at(url, key=key, timeout=timeout))
-        self._links: weakref.WeakSet[Link] = weakref.WeakSet()
+        self._rest = Rest(Endpoint(url, key=key, timeout=timeout))
+        self._connections: weakref.WeakSet[ResumingConnection] = weakref.WeakSet()
 
     async def models(self) -> list[ModelInfo]:
         return (await self._rest.models()).models
@@ -120,14 +141,12 @@ class AsyncClient:
         model: str | None = None,
         **question: Unpack[QuestionFields],
     ) -> Prediction:
-        observe = partial(
-            observe_window,
-            features=features,
-            labels=labels,
-            segments=segments,
-            fps=fps,
-            offset=offset,
-        )
+        def observe(info: ModelInfo) -> Observation:
+            scores = fit_scores(features, info, self._rest.vocabularies(info))
+            return observe_window(
+                info, features=scores, labels=labels, segments=segments, fps=fps, offset=offset
+            )
+
         return await self._rest.anticipate(model, observe, parse(Question, question))
 
     def stream(
@@ -139,12 +158,22 @@ class AsyncClient:
         model: str | None = None,
         stream: str | None = None,
         **question: Unpack[QuestionFields],
-    ) -> "Opening":
+    ) -> "PendingStream":
         """Use the result with `async with`, or await it."""
-        return Opening(self._open(fps, offset, max_gap, model, stream, question))
+        return PendingStream(self._open(fps, offset, max_gap, model, stream, question))
+
+    async def streams(self) -> list[ListedStream]:
+        return await self._rest.streams()
+
+    def follow(self, stream: str) -> AsyncGenerator[Prediction, None]:
+        return self._rest.follow(f"/streams/{quote(stream, safe='')}/events")
+
+    async def download_backbone(self, model: str, target: Path) -> None:
+        await self._rest.download(f"/models/{quote(model, safe='')}/backbone", target)
 
     async def close(self) -> None:
-        await asyncio.gather(self._rest.close(), *(link.retire() for link in self._links))
+        await asyncio.gather(*(connection.close() for connection in self._connections))
+        await self._rest.endpoint.close()
 
     async def __aenter__(self) -> Self:
         return self
@@ -160,21 +189,24 @@ class AsyncClient:
         model: str | None,
         name: str | None,
         fields: QuestionFields,
-    ) -> tuple[Link, Intake]:
+    ) -> tuple[ResumingConnection, Intake]:
         question = parse(Question, fields)
         info = await self.info(model)
         intake = Intake.start(info, fps=fps, offset=offset, max_gap=max_gap)
         first = intake.pooler.step_of(intake.pooler.frames)
-        link = Link(self._rest.endpoint, info, question, name=name or uuid.uuid4().hex, first=first)
-        await link.open()
-        self._links.add(link)
-        return link, intake
+        connection = ResumingConnection(
+            self._rest.endpoint, info, question, name=name or None, first=first
+        )
+        connection.vocabularies = self._rest.vocabularies(info)
+        await connection.endpoint.persist(connection.open)
+        self._connections.add(connection)
+        return connection, intake
 
 
-class Opening:
+class PendingStream:
     """A stream that is about to open."""
 
-    def __init__(self, opening: Coroutine[Any, Any, tuple[Link, Intake]]) -> None:
+    def __init__(self, opening: Coroutine[Any, Any, tuple[ResumingConnection, Intake]]) -> None:
         self._opening = opening
 
     def __await__(self) -> Generator[Any, None, AsyncStream]:

@@ -4,13 +4,14 @@ import asyncio
 import random
 import time
 from collections.abc import Awaitable, Callable
-from dataclasses import dataclass, field
-from typing import Any, Self, TypeVar
+from typing import Any, TypeVar
 from urllib.parse import urlsplit
 
+import aiohttp
 import orjson
 
 from foreact.core.errors import ForeactError, InputError, quoted
+from foreact.core.question import Question
 
 FIRST_PAUSE, LONGEST_PAUSE = 0.05, 2.0
 
@@ -29,14 +30,8 @@ class RefusedError(ForeactError):
     code = "refused"
 
 
-@dataclass(frozen=True, slots=True)
 class Endpoint:
-    url: str
-    headers: dict[str, str] = field(repr=False)
-    timeout: float
-
-    @classmethod
-    def at(cls, url: str, *, key: str | None, timeout: float) -> Self:
+    def __init__(self, url: str, *, key: str | None, timeout: float) -> None:
         try:
             parts = urlsplit(url)
             host = (parts.hostname or "").encode("idna")
@@ -53,17 +48,31 @@ class Endpoint:
         key = (key or "").strip()
         if not (key.isascii() and key.isprintable()):
             raise InputError("key: expected only printable ASCII characters")
-        root = f"{scheme}://{parts.netloc}{parts.path.rstrip('/').removesuffix('/stream')}"
-        return cls(root, {"Authorization": f"Bearer {key}"} if key else {}, timeout)
-
-    @property
-    def stream_url(self) -> str:
-        return f"ws{self.url.removeprefix('http')}/stream"
-
-    @property
-    def reply_timeout(self) -> float:
+        self.url = f"{scheme}://{parts.netloc}{parts.path.rstrip('/').removesuffix('/stream')}"
+        self.timeout = timeout
+        self.reply_timeout = timeout / 3
         """A replica that hangs must leave time to try another."""
-        return self.timeout / 3
+        self._headers = {"Authorization": f"Bearer {key}"} if key else {}
+        self._session: aiohttp.ClientSession | None = None
+
+    @property
+    def session(self) -> aiohttp.ClientSession:
+        if self._session is None:
+            self._session = aiohttp.ClientSession(
+                # Each stream holds a connection.
+                connector=aiohttp.TCPConnector(limit=0),
+                headers=self._headers,
+                timeout=aiohttp.ClientTimeout(
+                    sock_connect=self.reply_timeout, sock_read=self.reply_timeout
+                ),
+                cookie_jar=aiohttp.DummyCookieJar(),
+            )
+        return self._session
+
+    async def close(self) -> None:
+        session, self._session = self._session, None
+        if session is not None:
+            await session.close()
 
     async def persist(self, attempt: Callable[[], Awaitable[Result]]) -> Result:
         """Repeat `attempt` while the server is unavailable, for up to `timeout` seconds."""
@@ -89,8 +98,30 @@ class Endpoint:
             ) from None
 
 
-def lost(cause: Exception) -> UnavailableError:
-    return UnavailableError(str(cause) or "no reply came")
+class _Explained:
+    """Within `with explained`, a failure of the network is raised as foreact's own error."""
+
+    def __enter__(self) -> None:
+        pass
+
+    def __exit__(self, _: object, error: BaseException | None, __: object) -> None:
+        if isinstance(error, aiohttp.ClientSSLError):
+            raise RefusedError(f"no TLS with {error.host}: {error.os_error}") from None
+        if isinstance(error, aiohttp.WSServerHandshakeError):
+            raise from_response(error.status, b"") from None
+        if isinstance(error, aiohttp.ClientError | ConnectionError | TimeoutError):
+            raise UnavailableError(str(error) or "no reply came") from error
+
+
+explained = _Explained()
+
+
+def encode(fields: dict[str, Any]) -> bytes:
+    return orjson.dumps(fields, option=orjson.OPT_SERIALIZE_NUMPY)
+
+
+def question_fields(question: Question) -> dict[str, Any]:
+    return question.model_dump(exclude_defaults=True)
 
 
 def from_problem(problem: dict[str, Any]) -> ForeactError:
@@ -106,7 +137,7 @@ def from_problem(problem: dict[str, Any]) -> ForeactError:
     return InputError(message, code=code)
 
 
-def from_response(status: int, body: bytes | bytearray) -> ForeactError:
+def from_response(status: int, body: bytes) -> ForeactError:
     """The exception for a failed HTTP response, which may be a proxy's."""
     try:
         return from_problem(orjson.loads(body)["error"])

@@ -1,8 +1,10 @@
-"""`/models` and `/anticipate`, over connections that are kept."""
+"""The server's HTTP routes, over connections that are kept."""
 
+import asyncio
 import io
-from collections.abc import Callable
+from collections.abc import AsyncGenerator, Callable
 from functools import partial
+from pathlib import Path
 from typing import Any
 from urllib.parse import urlencode
 
@@ -10,18 +12,28 @@ import aiohttp
 import numpy as np
 import orjson
 
-from foreact.clients.endpoint import Endpoint, RefusedError, UnavailableError, from_response, lost
-from foreact.clients.wire import decode_prediction, encode, question_fields
+from foreact.clients.endpoint import (
+    Endpoint,
+    RefusedError,
+    UnavailableError,
+    encode,
+    explained,
+    from_response,
+    question_fields,
+)
 from foreact.core.errors import InputError, parse, quoted
 from foreact.core.info import ModelInfo
 from foreact.core.input.steps import Observation
-from foreact.core.prediction import Prediction
-from foreact.core.protocol import NPY, Models
+from foreact.core.prediction import Prediction, read_prediction
+from foreact.core.protocol import NPY, ListedStream, Models, Streams
 from foreact.core.question import Question
 from foreact.core.rows import one_hot
 
 # Proxies refuse request lines of 8 KB.
 LONGEST_QUERY = 4000
+MAX_REQUESTS = 100
+# A server writes to a follower at least every 15 s.
+LONGEST_SILENCE = 45.0
 
 Observe = Callable[[ModelInfo], Observation]
 
@@ -29,7 +41,9 @@ Observe = Callable[[ModelInfo], Observation]
 class Rest:
     def __init__(self, endpoint: Endpoint) -> None:
         self.endpoint = endpoint
-        self._session: aiohttp.ClientSession | None = None
+        self._requests = asyncio.Semaphore(MAX_REQUESTS)
+        wait = endpoint.reply_timeout
+        self._timeout = aiohttp.ClientTimeout(endpoint.timeout, sock_connect=wait, sock_read=wait)
         self._models: Models | None = None
 
     async def models(self) -> Models:
@@ -51,6 +65,11 @@ class Rest:
         """What the server says now of the model so named, or of its default."""
         return _choose(await self.models(), name)
 
+    def vocabularies(self, model: ModelInfo) -> list[tuple[str, ...]]:
+        """The actions that a label model takes, then those that its other versions took."""
+        others = [] if self._models is None else self._models.vocabularies.get(model.name, [])
+        return [model.vocabulary, *others]
+
     async def anticipate(
         self, name: str | None, observe: Observe, question: Question
     ) -> Prediction:
@@ -68,10 +87,41 @@ class Rest:
         model = await self.model(name)
         return await self._ask(model, observe(model), question)
 
-    async def close(self) -> None:
-        if self._session is not None:
-            await self._session.close()
-            self._session = None
+    async def streams(self) -> list[ListedStream]:
+        fields = await self.endpoint.persist(partial(self._request, "GET", "/streams"))
+        return parse(Streams, fields, error=RefusedError).streams
+
+    async def follow(self, path: str) -> AsyncGenerator[Prediction, None]:
+        """It does not reconnect, since that would hide that alerts may have been missed."""
+        wait = self.endpoint.reply_timeout
+        timeout = aiohttp.ClientTimeout(sock_connect=wait, sock_read=LONGEST_SILENCE)
+        with explained:
+            async with await self.endpoint.persist(partial(self._get, path, timeout)) as response:
+                unread = b""
+                async for chunk in response.content.iter_any():
+                    *lines, unread = (unread + chunk).split(b"\n")
+                    for line in lines:
+                        if line.startswith(b"data:"):
+                            yield read_prediction(orjson.loads(line[5:]))
+        raise UnavailableError("the server stopped sending this stream's predictions")
+
+    async def download(self, path: str, target: Path) -> None:
+        """It may take as long as it likes, while bytes keep coming."""
+        timeout = self.endpoint.session.timeout
+        with explained:
+            async with await self.endpoint.persist(partial(self._get, path, timeout)) as response:
+                with target.open("wb") as file:
+                    async for chunk in response.content.iter_any():
+                        file.write(chunk)
+
+    async def _get(self, path: str, timeout: aiohttp.ClientTimeout) -> aiohttp.ClientResponse:
+        """A good response, whose body is still to be read."""
+        with explained:
+            url = self.endpoint.url + path
+            response = await self.endpoint.session.get(url, allow_redirects=False, timeout=timeout)
+            if response.status != 200:
+                raise from_response(response.status, await response.read())
+        return response
 
     async def _ask(
         self, model: ModelInfo, observation: Observation, question: Question
@@ -80,46 +130,47 @@ class Rest:
         if observation.partial is not None:
             # No later frame will finish it, so it can go as a step of its own.
             steps = np.concatenate([steps, observation.partial])
-        fields = {"model": model.name, "fps": 1 / model.step, **question_fields(question)}
+        fields = {"model": model.name, "fps": 1 / model.step, "pooled": True}
+        fields |= question_fields(question)
         path, kind = "/anticipate", "application/json"
         if steps.ndim == 1:
             body = encode({**fields, "labels": [model.actions[index] for index in steps.tolist()]})
-        elif len(query := urlencode(fields, doseq=True)) > LONGEST_QUERY:
-            body = encode({**fields, "features": one_hot(steps, model.feature_dim)})
+        elif (query := _query_string(fields)) is None:
+            body = encode({**fields, "features": one_hot(steps, model.step_dim)})
         else:
             file = io.BytesIO()
             np.save(file, steps, allow_pickle=False)
             path, kind, body = f"{path}?{query}", NPY, file.getvalue()
         reply = await self.endpoint.persist(partial(self._request, "POST", path, body, kind))
-        prediction = decode_prediction(reply)
+        prediction = read_prediction(reply)
         prediction.observed = observation.observed
         return prediction
 
     async def _request(self, method: str, path: str, body: bytes = b"", kind: str = "") -> Any:
-        if self._session is None:
-            wait = self.endpoint.reply_timeout
-            self._session = aiohttp.ClientSession(
-                headers=self.endpoint.headers,
-                timeout=aiohttp.ClientTimeout(
-                    self.endpoint.timeout, sock_connect=wait, sock_read=wait
-                ),
-                cookie_jar=aiohttp.DummyCookieJar(),
-            )
-        try:
-            async with self._session.request(
-                method,
-                self.endpoint.url + path,
-                data=aiohttp.BytesPayload(body, content_type=kind) if body else None,
-                allow_redirects=False,
-            ) as response:
+        with explained:
+            async with (
+                self._requests,
+                self.endpoint.session.request(
+                    method,
+                    self.endpoint.url + path,
+                    data=aiohttp.BytesPayload(body, content_type=kind) if body else None,
+                    allow_redirects=False,
+                    timeout=self._timeout,
+                ) as response,
+            ):
                 content = await response.read()
-        except aiohttp.ClientSSLError as error:
-            raise RefusedError(f"no TLS with {self.endpoint.url}: {error.os_error}") from None
-        except (aiohttp.ClientError, OSError) as error:
-            raise lost(error) from error
         if response.status != 200 or response.content_type != "application/json":
             raise from_response(response.status, content)
         return orjson.loads(content)
+
+
+def _query_string(fields: dict[str, Any]) -> str | None:
+    """None for fields that a URL cannot hold."""
+    if fields.get("output") == ():
+        return None
+    nested = {name: encode(fields[name]) for name in ("watch", "groups") if name in fields}
+    query = urlencode(fields | nested, doseq=True)
+    return query if len(query) <= LONGEST_QUERY else None
 
 
 def _choose(models: Models, name: str | None) -> ModelInfo:

@@ -4,9 +4,9 @@ from typing import Self, Unpack
 
 from numpy.typing import ArrayLike
 
-from foreact.clients.link import Link
-from foreact.clients.portal import Portal
-from foreact.clients.session import Session
+from foreact.clients.loop_thread import LoopThread
+from foreact.clients.remote import RemoteStream
+from foreact.clients.resume import ResumingConnection
 from foreact.core.input.frames import Segments
 from foreact.core.input.intake import Intake
 from foreact.core.input.labels import Labels
@@ -14,13 +14,15 @@ from foreact.core.input.stream import LivePrediction
 from foreact.core.question import QuestionFields
 
 
-class Stream(Session):
+class Stream(RemoteStream):
     """Use it from one thread at a time; `latest` from any."""
 
-    def __init__(self, link: Link, intake: Intake, portal: Portal, client: object) -> None:
-        super().__init__(link, intake, portal.loop)
-        self._portal = portal
-        # A client that nothing refers to closes its portal.
+    def __init__(
+        self, connection: ResumingConnection, intake: Intake, thread: LoopThread, client: object
+    ) -> None:
+        super().__init__(connection, intake, thread.loop)
+        self._thread = thread
+        # A client that nothing refers to closes its thread.
         self._client = client
 
     def send(
@@ -32,23 +34,23 @@ class Stream(Session):
     ) -> LivePrediction | None:
         """Take frames; if they complete a step, wait for the answer as of the last of them."""
         pooled = self._pool(features, labels, times)
-        return None if pooled is None else self._portal.run(self._send(*pooled))
+        return None if pooled is None else self._thread.run(self._send(*pooled))
 
     def query(self, **question: Unpack[QuestionFields]) -> LivePrediction:
         """Answer a question at once. It becomes the standing one."""
-        return self._portal.run(self._query(question))
+        return self._thread.run(self._query(question))
 
     def truth(self, segments: Segments) -> None:
         """Tell the server what really happened, in seconds from the start of the activity."""
-        self._portal.run(self._truth(segments))
+        self._thread.run(self._truth(segments))
 
     def reset(self) -> None:
         """End the activity and begin a new one."""
-        self._portal.run(self._reset())
+        self._thread.run(self._reset())
 
     def close(self) -> None:
-        if self._portal.open:
-            self._portal.run(self._close())
+        if self._thread.open:
+            self._thread.run(self._close())
 
     def __enter__(self) -> Self:
         return self
@@ -57,11 +59,11 @@ class Stream(Session):
         self.close()
 
     def _check(self) -> None:
-        self._portal.check()
+        self._thread.check()
         super()._check()
 
 
-class AsyncStream(Session):
+class AsyncStream(RemoteStream):
     """`Stream`, with every method that waits as a coroutine."""
 
     async def send(

@@ -73,10 +73,14 @@ class LiveStream:
         prediction = LivePrediction(**vars(answer), taken=intake.taken)
         prediction.observed = intake.pooler.observed
         with self._handing:
-            if answer.alerts:
-                self._unread.extend((alert, prediction.observed) for alert in answer.alerts)
+            self._keep_alerts(prediction)
             self._newest = newest = intake.activity, prediction
         return newest
+
+    def _keep_alerts(self, answer: Prediction) -> None:
+        if answer.alerts:
+            with self._handing:
+                self._unread.extend((alert, answer.observed) for alert in answer.alerts)
 
     def _hand_over(self, activity: int, prediction: LivePrediction) -> LivePrediction:
         with self._handing:

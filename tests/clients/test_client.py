@@ -13,7 +13,7 @@ import pytest
 from foreact import clients, runtime
 from foreact.clients import AsyncClient, Client, ForeactError, InputError
 from tests.compare import assert_same
-from tests.servers import serving
+from tests.servers import eventually, serving
 from tests.synthetic import ACTIONS
 
 LABELS = "tos-online-labels"
@@ -135,7 +135,7 @@ def test_only_steps_travel_and_connections_are_kept(relay, models):
             client.anticipate(frames, fps=30, horizon=5, model=name)
         with client.stream(fps=30, horizon=5, model=name) as stream:
             assert sum(stream.send(frame[None]) is not None for frame in frames) == 40
-    assert relay.connections == 2
+    assert relay.connections == 1
     assert relay.bytes_sent < 4 * frames.nbytes / 15
 
 
@@ -206,6 +206,22 @@ def test_truth_is_scored(client, server):
             stream.send(labels=["cut"])
         stream.truth([{"action": "cut", "start": 0, "end": stream.observed}])
     assert server.metric("foreact_scored_total") > before
+
+
+def test_another_client_lists_and_follows_a_named_stream(client, server):
+    name = "line/3 #é?"
+    with (
+        client.stream(fps=1, horizon=5, model=LABELS, stream=name) as stream,
+        Client(server.url) as other,
+        ThreadPoolExecutor(1) as pool,
+    ):
+        assert (name, LABELS) in [(it.stream, it.model) for it in other.streams()]
+        predictions, sent = other.follow(name), []
+        first = pool.submit(next, predictions)
+        eventually(lambda: sent.append(stream.send(labels=["cut"])) or first.done())
+        sent.append(stream.send(labels=["mix"]))
+        since = sent[round(first.result().observed) :]
+        assert_same([next(predictions) for _ in since], since)
 
 
 def test_threads_share_a_client(client, models):

@@ -5,10 +5,11 @@ import pytest
 
 from foreact.clients import AsyncClient, Client, InputError, RefusedError, UnavailableError
 from foreact.core.readers import read_dataset
-from foreact.core.store.models_folder import publish, rollback
+from foreact.core.store.publishing import publish, rollback
 from foreact.runtime import load
 from tests import tiny
 from tests.compare import assert_same
+from tests.conftest import SOURCES, _kept
 from tests.relay import relaying
 from tests.server.talk import variant
 from tests.servers import eventually, serving
@@ -120,7 +121,7 @@ def test_pushing_goes_on_through_an_outage_and_only_the_newest_is_answered(
         relay.server = None
         relay.cut()
         answered = server.metric("foreact_predictions_total")
-        for frame in FRAMES[10:395]:
+        for frame in FRAMES[10:]:
             stream.push(frame[None])
         if timeout < 60:
             eventually(lambda: "gave up" in caplog.text)
@@ -128,7 +129,6 @@ def test_pushing_goes_on_through_an_outage_and_only_the_newest_is_answered(
         assert stream.latest(max_age=stale.age) is None
 
         relay.server = server
-        stream.push(FRAMES[395:])
         eventually(lambda: stream.latest().observed == 160)
         assert_same(stream.latest(), model.anticipate(FRAMES, **ASKED))
         assert stream.latest().age < stale.age
@@ -136,22 +136,25 @@ def test_pushing_goes_on_through_an_outage_and_only_the_newest_is_answered(
 
 
 @pytest.fixture(scope="module")
-def wider(tmp_path_factory):
+def wider(pytestconfig):
     """The label model after a retraining that met a new action."""
-    from foreact.core.manifest import Calibration, Provenance
-    from foreact.export import export
-    from foreact.model.card import Card, save_run
-    from foreact.model.families import build
 
-    folder, config = tmp_path_factory.mktemp("wider"), tiny.config()
-    *actions, end = tiny.signature().actions
-    signature = tiny.signature(actions=(*actions, "wash", end), feature_dim=len(actions) + 1)
-    training = Provenance(config=config.model_dump(mode="json"))
-    balance = (1,) * len(signature.actions)
-    card = Card(signature=signature, training=training, calibration=Calibration(), balance=balance)
-    save_run(folder / "run", card, build(signature, config.network))
-    export(folder / "run", folder / "bundle")
-    return folder / "bundle"
+    def make_run(run):
+        from foreact.core.manifest import Calibration, Provenance
+        from foreact.model.card import Card, save_run
+        from foreact.model.families import build
+
+        config, (*actions, end) = tiny.config(), tiny.signature().actions
+        signature = tiny.signature(actions=(*actions, "wash", end), feature_dim=len(actions) + 1)
+        card = Card(
+            signature=signature,
+            training=Provenance(config=config.model_dump(mode="json")),
+            calibration=Calibration(),
+            balance=(1,) * len(signature.actions),
+        )
+        save_run(run, card, build(signature, config.network))
+
+    return _kept(pytestconfig, "wider", SOURCES, make_run)
 
 
 def test_a_stream_follows_versions_and_says_when_they_change(tmp_path, paths, wider):
@@ -161,21 +164,36 @@ def test_a_stream_follows_versions_and_says_when_they_change(tmp_path, paths, wi
     with serving(tmp_path) as server, relaying(server) as relay, Client(relay.url) as client:
         stream = client.stream(fps=1, horizon=9)
         found = [stream.send(labels=labels[:2])]
-        publish(wider, tmp_path, "cook", new_labels=True)
+        early = client.stream(fps=1, horizon=9)
+        early.send(labels=["mix"])
+        publish(wider, tmp_path, "cook")
         eventually(lambda: Client(server.url).info().version == new.info.version)
         assert client.anticipate(labels=["wash"], fps=1, horizon=9).version == new.info.version
         found.append(stream.send(labels=labels[2:3]))
         relay.cut()
-        stranded = client.stream(fps=1, horizon=9)
-        stranded.send(labels=["wash"])
+        late = client.stream(fps=1, horizon=9)
+        late.send(labels=["wash"])
+        # A recogniser that was made for the first version still gives five scores.
+        scores = np.eye(5)[[1, 2]]
+        expected = new.anticipate(labels=["wash", "take", "cut"], fps=1, horizon=9)
+        assert_same(late.send(scores), expected)
+        expected = new.anticipate(labels=["take", "cut"], fps=1, horizon=9)
+        assert_same(client.anticipate(scores, fps=1, horizon=9), expected)
+        early.send(labels=["cut"])
+        early.send(np.eye(6)[[5]])
+        early.send(scores)
+        expected = new.anticipate(
+            labels=["mix", "cut", "wash", "take", "cut", "wash"], fps=1, horizon=9
+        )
+        assert_same(early.send(labels=["wash"]), expected)
         found += [stream.send(labels=[label]) for label in labels[3:5]]
         rollback(tmp_path, "cook")
         eventually(lambda: server.metric("foreact_open_streams") == 0)
         found.append(stream.send(labels=labels[5:]))
-        with pytest.raises(InputError, match="reset it"):
-            stranded.send(labels=["cut"])
-        stranded.reset()
-        assert stranded.send(labels=["cut"]).version == old.info.version
+        late.push(labels=["wash"])
+        late.push(labels=["cut"])
+        seen = np.eye(6, 5)[[5, 1, 2, 5, 2]]
+        assert_same(late.query(horizon=9).timeline, old.anticipate(seen, fps=1, horizon=9).timeline)
 
     assert [it.new_version for it in found] == [False, False, True, False, True]
     for count, (prediction, model) in enumerate(
@@ -257,5 +275,5 @@ def test_a_recording_has_each_step_once_and_an_activity_for_each_reset(tmp_path,
     steps = np.concatenate(
         [it.features() for it in sorted(recordings, key=lambda it: -len(it.labels))]
     )
-    assert {it.name for it in recordings} == {"cam", "cam-1"}
+    assert [it.name.partition("@")[0] for it in recordings] == ["cam", "cam"]
     np.testing.assert_allclose(steps, FRAMES[:60].reshape(-1, 2, 8).mean(1), atol=1e-3)

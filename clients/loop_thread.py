@@ -20,14 +20,14 @@ else:
 Result = TypeVar("Result")
 
 
-class Portal:
-    def __init__(self, last_words: Callable[[], Coroutine[Any, Any, None]]) -> None:
-        """`last_words` runs on the loop when the portal closes."""
+class LoopThread:
+    def __init__(self, cleanup: Callable[[], Coroutine[Any, Any, None]]) -> None:
+        """`cleanup` runs on the loop when the thread closes."""
         self.loop = new_event_loop()
         self._process: int | None = os.getpid()
         self._closing = asyncio.Event()
         self._thread = threading.Thread(
-            target=self._serve, args=(last_words,), name="foreact", daemon=True
+            target=self._serve, args=(cleanup,), name="foreact", daemon=True
         )
         self._thread.start()
 
@@ -62,7 +62,7 @@ class Portal:
             if threading.current_thread() is not self._thread:
                 self._thread.join()
 
-    def _serve(self, last_words: Callable[[], Coroutine[Any, Any, None]]) -> None:
+    def _serve(self, cleanup: Callable[[], Coroutine[Any, Any, None]]) -> None:
         with asyncio.Runner(loop_factory=lambda: self.loop) as runner:
             runner.run(self._closing.wait())
-            runner.run(last_words())
+            runner.run(cleanup())
