@@ -1,13 +1,7 @@
-// Names come from bundles and files, so they only ever enter the page as text nodes.
+// Names come from bundles, files and streams, so they only ever enter the page as text nodes.
 
-// After Okabe and Ito, lightened to carry dark text. Colour is never the only cue.
-const PALETTE = [
-  "#f2b134", "#6cc0f0", "#45c4a0", "#e59cc4", "#f0e45c",
-  "#8fa2f5", "#f58d5c", "#b5dc8a", "#c9a98a", "#9fe3e3",
-];
-const NEUTRAL = { "<end>": "#aab2c3", SIL: "#ccd2de", background: "#ccd2de" };
-const colours = new Map();
-const byLastUse = new Set(PALETTE);
+export const END = "<end>";
+const MEANINGS = { [END]: "the activity is over", SIL: "no action", background: "no action" };
 
 export const $ = (id) => document.getElementById(id);
 
@@ -21,21 +15,12 @@ export function element(selector, variables, ...children) {
   return node;
 }
 
-/** A new action takes the colour that has been out of sight longest, so neighbours differ. */
-export function colourOf(action) {
-  if (Object.hasOwn(NEUTRAL, action)) return NEUTRAL[action];
-  const [unused] = byLastUse;
-  const colour = colours.get(action) ?? unused;
-  colours.set(action, colour);
-  byLastUse.delete(colour);
-  byLastUse.add(colour);
-  return colour;
-}
-
-export function swatch(selector, action) {
-  return element(`${selector}.swatch`, { colour: colourOf(action) }, action);
+/** An action's name, and its meaning where the name does not tell. */
+export function explained(action) {
+  return Object.hasOwn(MEANINGS, action) ? [action, element("small", {}, ` (${MEANINGS[action]})`)] : [action];
 }
 
 export const percent = (share) => `${Math.round(share * 100)}%`;
-export const seconds = (time) => `${Math.abs(time) < 1 ? +time.toFixed(2) : Math.round(time)}\u00a0s`;
-export const clock = (time) => `${Math.floor(time / 60)}:${`${Math.floor(time % 60)}`.padStart(2, "0")}`;
+export const rounded = (time) => (Math.abs(time) < 1 ? +time.toFixed(1) : Math.round(time));
+export const seconds = (time) => `${rounded(time)}\u00a0s`;
+export const clock = (time) => `${Math.floor((time + 1e-6) / 60)}:${`${Math.floor((time + 1e-6) % 60)}`.padStart(2, "0")}`;

@@ -1,69 +1,54 @@
-// Draws a player's answers on one time axis.
+// Draws the past, the predicted timeline and the rows of hindsight on one time axis.
 
-import { $, clock, colourOf, element, percent, seconds, swatch } from "./dom.js";
+import { assignColours, colourOf } from "./colours.js";
+import { $, element, explained, percent, seconds } from "./dom.js";
 
 const NOW = 0.42;
-const LEADS = [10, 30];
-const TICKS = [1, 2, 5, 10, 15, 20, 30, 60, 120, 300, 600, 1800, 3600];
+const TICKS = [0.5, 1, 2, 5, 10, 15, 20, 30, 60, 120, 300, 600, 1800, 3600];
 const PIXELS_A_TICK = 70;
 const LABEL_REACH = 18;
 
 document.documentElement.style.setProperty("--now", percent(NOW));
 
-export function draw({ model, history, action, timeline: { observed: now, timeline }, upcoming }) {
-  const horizon = timeline.at(-1).end;
+/** `others` are the actions that are shown elsewhere on the page, and need a colour too. */
+export function drawTimeline({ observed: now, recognised, past, timeline = [], hindsight }, horizon, others) {
   const width = horizon / (1 - NOW);
   const place = (time) => NOW + time / width;
-  const shown = new Set();
 
-  /** Items for the spans that are in view. `origin` is the time on their clock that is now. */
-  const lane = (spans, origin, make) =>
-    spans.flatMap((span) => {
-      const [left, right] = [Math.max(place(span.start - origin), 0), Math.min(place(span.end - origin), 1)];
-      if (right <= left) return [];
-      const item = make(span);
-      item.style.setProperty("--left", `${100 * left}%`);
-      item.style.setProperty("--width", `${100 * (right - left)}%`);
-      if (span.action !== null) shown.add(span.action);
-      return item;
-    });
+  /** The spans that are in view, with their edges. `origin` is the time on their clock that is now. */
+  const visible = (spans, origin, edge = 1) =>
+    spans
+      .map((span) => ({ ...span, left: Math.max(place(span.start - origin), 0), right: Math.min(place(span.end - origin), edge) }))
+      .filter(({ left, right }) => right > left);
 
-  const lasted = (span) => labelled(span, seconds(span.end - span.start));
-  const sure = (span) => labelled(span, `${percent(span.probability)} sure`);
-  $("observed").replaceChildren(...lane(history.observed(), now, lasted));
-  $("predicted").replaceChildren(...lane(timeline, 0, sure));
+  const [observed, predicted] = [visible(past, now, NOW), visible(timeline, 0)];
+  const rows = hindsight.map((row) => ({ ...row, foreseen: visible(row.foreseen, now), misses: visible(row.misses, now) }));
+  const shown = new Set([observed, predicted, ...rows.map((row) => row.foreseen)].flat().map(({ action }) => action));
+  assignColours([...shown, ...others]);
 
-  const leads = LEADS.map((steps) => steps * model.step).filter((lead) => lead <= model.max_horizon);
-  $("hindsight").replaceChildren(
-    ...leads.flatMap((lead) => {
-      const { foreseen, misses, right } = history.hindsight(lead);
-      const score = right === null ? [] : [": ", element("b", {}, `${percent(right)} right`)];
-      const items = [...lane(foreseen, now, labelled), ...lane(misses, now, () => element("li.miss", {}))];
-      const row = element("ol.lane", {}, ...items);
-      row.ariaHidden = "true";
-      return [element("p", {}, `As predicted ${seconds(lead)} before`, ...score), row];
-    }),
-  );
-
+  $("past-title").textContent = recognised ? "Recognised" : "Observed";
+  $("observed").replaceChildren(...observed.map((span) => bar(span, seconds(Math.min(span.end, now) - span.start))));
+  $("predicted").replaceChildren(...predicted.map((span) => bar(span, `${percent(span.probability)} sure`)));
+  $("hindsight").replaceChildren(...rows.flatMap(hindsightRow));
+  $("legend").replaceChildren(...[...shown].map((name) => element("li.swatch", { colour: colourOf(name) }, ...explained(name))));
+  if (rows.some((row) => row.misses.length)) $("legend").append(element("li.swatch.miss", {}, "predicted wrongly"));
   drawAxis(width, place);
-  $("legend").replaceChildren(
-    ...[...shown].map((name) => swatch("li", name)),
-    element("li.swatch.miss", {}, "predicted wrongly"),
-  );
-  drawHeadline(now, action, timeline);
-  drawUpcoming(upcoming.set);
 }
 
-export function clear() {
-  for (const id of ["observed", "predicted", "hindsight", "axis", "legend", "upcoming"]) $(id).replaceChildren();
-  $("now").textContent = $("next").textContent = "–";
-  $("clock").textContent = clock(0);
-  $("next-when").textContent = "Next";
+function hindsightRow({ lead, right, foreseen, misses }) {
+  const score = right === null ? [] : [": ", element("b", {}, `${percent(right)} right`)];
+  const lane = element("ol.lane", {}, ...foreseen.map((span) => bar(span)), ...misses.map((span) => element("li.miss", edges(span))));
+  lane.ariaHidden = "true";
+  return [element("p", {}, `As predicted ${seconds(lead)} before`, ...score), lane];
 }
 
-function labelled({ action, probability = 1 }, detail) {
-  const variables = { colour: colourOf(action), chance: percent(probability) };
-  const item = element("li", variables, element("span.name", {}, action));
+function edges({ left, right }) {
+  return { left: `${100 * left}%`, width: `${100 * (right - left)}%` };
+}
+
+function bar(span, detail) {
+  const { action, probability = 1 } = span;
+  const item = element("li", { ...edges(span), colour: colourOf(action), chance: percent(probability) }, element("span.name", {}, action));
   if (detail) item.append(element("span.detail", {}, detail));
   item.title = detail ? `${action}, ${detail}` : action;
   return item;
@@ -75,7 +60,7 @@ function drawAxis(width, place) {
   const gap = TICKS.find((tick) => tick >= least) ?? Math.ceil(least);
   const ticks = [];
   for (let time = -Math.floor((NOW * width) / gap) * gap; place(time) < 1.001; time += gap) {
-    const text = time ? `${time > 0 ? "+" : "−"}${seconds(Math.abs(time))}` : "now";
+    const text = time ? `${time > 0 ? "+" : "−"}${Math.abs(time)}\u00a0s` : "now";
     // A label near an edge slides inwards, so that it does not stick out of the card.
     const pixels = place(time) * room;
     const slide = Math.max(LABEL_REACH - pixels, 0) + Math.min(room - pixels - LABEL_REACH, 0);
@@ -83,28 +68,4 @@ function drawAxis(width, place) {
     ticks.push(element(time ? "span" : "span.zero", variables, text));
   }
   $("axis").replaceChildren(...ticks);
-}
-
-function drawHeadline(now, action, timeline) {
-  const next = timeline.find((span) => span.action !== action);
-  $("clock").textContent = clock(now);
-  $("now").textContent = action;
-  $("next").textContent = next?.action ?? `still ${action}`;
-  if (!next) $("next-when").textContent = `For the next ${seconds(timeline.at(-1).end)}`;
-  else $("next-when").textContent = next.start ? `Next, in ${seconds(next.start)}` : "Next, any moment";
-}
-
-function drawUpcoming(onsets) {
-  $("upcoming").replaceChildren(
-    ...onsets.map(({ action, probability, start }) =>
-      element(
-        "li",
-        { colour: colourOf(action), chance: percent(probability) },
-        swatch("span.name", action),
-        element("span", {}, `in ${seconds(Math.max(start, 1))}`),
-        element("span.meter", {}),
-        element("span.chance", {}, percent(probability)),
-      ),
-    ),
-  );
 }

@@ -5,9 +5,10 @@ from playwright.sync_api import expect, sync_playwright
 
 from foreact.core.manifest import Manifest
 from foreact.runtime import EMBEDDED
+from tests.page.screen import HOSTILE
+from tests.server.talk import variant
 from tests.servers import serving
 
-HOSTILE = "<img src=x onerror=alert(1)>"
 QUIET = (
     "--disable-gpu --disable-quic --disable-background-networking --disable-component-update "
     "--disable-sync"
@@ -26,10 +27,13 @@ def browser():
 
 @pytest.fixture(scope="package")
 def server(browser, bundle, tmp_path_factory):
-    hostile = shutil.copytree(bundle(), tmp_path_factory.mktemp("page") / "hostile")
-    fields = dict(Manifest.read(hostile))
-    Manifest.seal(hostile, **fields | {"actions": (HOSTILE, *fields["actions"][1:])})
-    with serving(*EMBEDDED.values(), hostile, bundle("anticipatr", input="features")) as server:
+    """The embedded models, tiny ones, and a models folder that tests may publish to."""
+    folder = tmp_path_factory.mktemp("page")
+    hostile = variant(bundle(), folder, actions=(HOSTILE, *Manifest.read(bundle()).actions[1:]))
+    (models := folder / "models").mkdir()
+    tiny = hostile, bundle("anticipatr", input="features"), bundle(preset="paper")
+    with serving(*EMBEDDED.values(), *tiny, models) as server:
+        server.models = models
         yield server
 
 
