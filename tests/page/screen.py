@@ -60,8 +60,10 @@ def choose(page, model):
 def pick(page, actions):
     """Quicker than any step, so that each action lasts exactly one."""
     page.evaluate(
-        """(actions) => actions.forEach((action) =>
-            [...document.querySelectorAll("#actions button")].find((it) => it.value === action).click())""",
+        """(actions) => {
+            const buttons = [...document.querySelectorAll("#actions button")];
+            for (const action of actions) buttons.find((it) => it.value === action).click();
+        }""",
         actions,
     )
 
