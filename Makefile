@@ -3,7 +3,7 @@ BIN := .venv/bin
 PIP := $(BIN)/python -m pip install --quiet --constraint constraints.txt
 PACKAGES := core model training export runtime server clients video cli
 
-.PHONY: serve dev test test-install lint bench bundles
+.PHONY: serve dev test test-install test-lowest lint bench bundles
 
 serve: .venv/serving
 	$(BIN)/foreact serve $(ARGS)
@@ -15,6 +15,9 @@ test: .venv/developing
 
 test-install: .venv/serving
 	.ci/installs
+
+test-lowest: .venv/developing
+	.ci/lowest $(ARGS)
 
 lint: .venv/developing build/typed/foreact
 	$(BIN)/ruff check .
