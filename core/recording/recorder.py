@@ -36,10 +36,8 @@ class Recorder:
         offset: int = 0,
         answer_from: int = 0,
         pooled: bool = False,
-        first: int = 0,
     ) -> "StreamRecorder":
         """For a connection, from the fields of its `start`."""
-        offset = offset or first
         means = not pooled or len(model.statistics) == 1
         header = Header(
             stream=stream or "stream",
@@ -140,6 +138,3 @@ class StreamRecorder:
         if taken := writer.offer(files, frames, events, header=len(line(header))):
             self._files, self._stored = files, first
         return taken
-
-
-Piece = StreamRecorder
