@@ -102,13 +102,13 @@ class RemoteStream(LiveStream):
         self._restart()
 
     async def _close(self) -> None:
-        self._closed = True
+        self._wake()
+        self._closed, left = True, 0
         try:
-            # Pushed frames get a moment to arrive, but leaving does not wait out an outage.
-            async with asyncio.timeout(1), self._turn:
-                await self._catch_up()
-        except (TimeoutError, UnavailableError):
-            pass
+            # Pushed frames are sent while that makes progress: leaving does not wait out an outage.
+            while self._sender is not None and len(self._backlog) not in (0, left):
+                left = len(self._backlog)
+                await asyncio.wait([self._sender], timeout=1)
         finally:
             if self._sender is not None:
                 self._sender.cancel()
@@ -148,7 +148,7 @@ class RemoteStream(LiveStream):
         return None
 
     def _wake(self) -> None:
-        if not self._closed and (self._sender is None or self._sender.done()):
+        if self._backlog and not self._closed and (self._sender is None or self._sender.done()):
             self._sender = self._loop.create_task(self._send_pushed())
 
     async def _send_pushed(self) -> None:

@@ -21,7 +21,6 @@ DEFAULT_GAP = 30.0
 LONGEST_GAP = 86_400.0
 
 
-
 class Update(NamedTuple):
     """What frames add to one activity. The activities of a stream are counted from 0."""
 
@@ -109,13 +108,16 @@ class Intake(NamedTuple):
 
     def _push_timed(self, frames: Rows, given: ArrayLike) -> tuple["Intake", list[Update]]:
         times, now = check_times(given, len(frames)), time.monotonic()
+        if self.clock is not None and self.clock.started_again(times[0], self.model.step):
+            log.warning("the clock started again at %s: a new activity begins", times[0])
+            return self.restarted()._push_timed(frames, times)
         waited = 0 if self.taken is None else now - self.taken
         intervals = self._checked_intervals(times, waited)
         if self.doubted is not None:
             frames = np.concatenate([widen(self.doubted[0], frames.shape[1]), frames])
             times = np.concatenate([self.doubted[1], times])
         observed, period, step = self.pooler.observed, 1 / self.pooler.fps, self.model.step
-        clock = self.clock or Clock(times[0] - observed, times[0])
+        clock = self.clock or Clock(times[0] - observed, times[0], [])
         clock, times = clock.follow(times, slack=step, period=period, observed=observed)
         before = np.concatenate([[clock.newest], times[:-1]])
         gaps = times - before - period
@@ -131,7 +133,6 @@ class Intake(NamedTuple):
 
         jumps = np.flatnonzero(gaps > min(step, self.max_gap)).tolist()
         skipped = (before[jumps[-1]], times[jumps[-1]]) if jumps else clock.skipped
-        refused: list[float] | None = [] if self.clock is None and len(times) == 1 else None
         pooler, activity, origin, updates = self.pooler, self.activity, clock.origin, []
         breaks = (jump for jump in jumps if gaps[jump] > self.max_gap)
         for begin, end in pairwise(sorted({0, *breaks, len(times)})):
@@ -141,7 +142,7 @@ class Intake(NamedTuple):
             numbers = frame_numbers(times[begin:end], pooler.fps, origin)
             pooler, steps = pooler.take(frames[begin:end], numbers)
             updates.append(Update(activity, _observe(pooler, steps)))
-        clock = Clock(origin, times[-1], skipped, refused)
+        clock = Clock(origin, times[-1], [], skipped)
         return intake._replace(pooler=pooler, activity=activity, taken=now, clock=clock), updates
 
     def _checked_intervals(self, times: Times, waited: float) -> tuple[float, ...]:

@@ -46,7 +46,8 @@ def check_rate(model: Signature, fps: float) -> None:
 def widen(rows: Rows, width: int) -> Floats:
     """`rows` as [T, width], with scores of 0 for the actions that were added since."""
     dense = one_hot(rows, width)
-    return dense if dense.shape[1] == width else np.pad(dense, [(0, 0), (0, width - dense.shape[1])])
+    lacking = width - dense.shape[1]
+    return np.pad(dense, [(0, 0), (0, lacking)]) if lacking else dense
 
 
 class Observation(NamedTuple):
@@ -111,10 +112,6 @@ class Pooler(NamedTuple):
     @property
     def observed(self) -> float:
         return self.frames / self.fps
-
-    @property
-    def total(self) -> Rows | None:
-        return self.held
 
     @property
     def partial(self) -> Rows | None:

@@ -40,12 +40,21 @@ class Clock(NamedTuple):
     origin: float
     """The time of frame 0."""
     newest: float
+    refused: list[float]
+    """The time of the last call, if that was refused as too early. It outlives the error."""
     skipped: tuple[float, float] = (0, 0)
     """The times before and after the latest jump."""
-    refused: list[float] | None = None
-    """While only one frame has come: the last time refused as earlier. It outlives the error."""
 
-    def follow(self, times: Times, *, slack: float, period: float, observed: float) -> tuple["Clock", Times]:
+    def started_again(self, first: float, slack: float) -> bool:
+        """One time far back is an error. A second that goes on from it shows another clock."""
+        if first >= self.newest - slack or self.skipped[0] < first < self.skipped[1]:
+            return False
+        earlier, self.refused[:] = self.refused[:], [first]
+        return bool(earlier) and first > earlier[0]
+
+    def follow(
+        self, times: Times, *, slack: float, period: float, observed: float
+    ) -> tuple["Clock", Times]:
         """The clock that `times` belong to, and them in order.
 
         One at most `slack` behind the newest counts as that one. A time that lies far ahead of
@@ -55,16 +64,13 @@ class Clock(NamedTuple):
         clock = self
         if len(times) > 1:
             before, after = np.append(self.newest, times[:-2]), times[1:]
-            if (wild := (times[:-1] > after + slack) & (after > before)).any():
+            if (wild := (times[:-1] > after + slack) & (after >= before)).any():
                 log.warning("the time %s is out of line, and is not used", times[wild.argmax()])
                 times = times.copy()
                 times[:-1][wild] = np.minimum(before + period, after)[wild]
-        if (first := float(times[0])) < self.newest - slack:
-            if self.skipped[0] < first < self.skipped[1] or first > min(self.refused or [np.inf]):
-                log.warning("the clock is back at %s, so its jump to %s was false", first, self.newest)
-                clock = Clock(first - observed, first)
-            elif self.refused is not None:
-                self.refused[:] = [first]
+        if self.skipped[0] < (first := times[0]) < min(self.skipped[1], self.newest - slack):
+            log.warning("the clock is back at %s, so its jump to %s was false", first, self.newest)
+            clock = Clock(first - observed, first, [])
         ordered = np.maximum(np.maximum.accumulate(times), clock.newest)
         if (late := ordered - times > slack).any():
             raise InputError(

@@ -197,7 +197,7 @@ def test_one_wild_time_changes_nothing(fps, jump):
 @pytest.mark.parametrize(
     ("fps", "wild", "jump", "failures"),
     [(1, [41], 20, 0), (1, [41], 3600, 0), (30, [41, 42], 3600, 0), (30, [0], 3600, 1),
-     (30, [41], -3600, 1)],
+     (30, [41], -3600, 1), (30, slice(60, None), -3600, 1)],
 )  # fmt: skip
 def test_good_frames_go_on_after_a_wild_time_that_could_not_be_told(fps, wild, jump, failures):
     times = EPOCH + np.arange(150) / fps
