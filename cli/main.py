@@ -2,11 +2,13 @@
 
 import io
 import sys
+from typing import Annotated
 
 import typer
 
+import foreact
 from foreact.cli import data, evaluate, extract, models, predict, retrain, serve, train
-from foreact.cli.terminal import say
+from foreact.core.display import say
 
 app = typer.Typer(
     help="Online action anticipation: what will this person be doing in t seconds?",
@@ -24,6 +26,21 @@ _EXTRAS = {
     "camera": {"av"},
     "video": {"huggingface_hub", "transformers", "PIL"},
 }
+
+
+def _print_version(asked: bool) -> None:
+    if asked:
+        print(f"foreact {foreact.__version__}")
+        raise typer.Exit
+
+
+@app.callback()
+def _options(
+    version: Annotated[
+        bool, typer.Option("--version", callback=_print_version, help="Show the version and exit.")
+    ] = False,
+) -> None:
+    pass
 
 
 def main() -> None:

@@ -10,7 +10,9 @@ from foreact.core import device
 
 Model = Annotated[str | None, Option(metavar="tos|anticipatr", help="The family. [default: tos]")]
 Preset = Annotated[str | None, Option(metavar="online|paper", help="[default: online]")]
-Step = Annotated[float | None, Option(help="Seconds of frames pooled into a step. [default: 1]")]
+Step = Annotated[
+    float | None, Option(help="Seconds of frames pooled into a step. [default: from the data]")
+]
 Context = Annotated[
     float | None, Option(help="Seconds of past that count. [default: the longest recording]")
 ]
@@ -32,7 +34,7 @@ Noise = Annotated[
     ),
 ]
 Config = Annotated[Path | None, Option(help="A TOML file of settings.", dir_okay=False)]
-MaxSteps = Annotated[int | None, Option(help="Optimiser steps.")]
+MaxSteps = Annotated[int | None, Option(help="Updates of the weights. [default: from the data]")]
 Seed = Annotated[int | None, Option(help="[default: 0]")]
 Device = Annotated[device.Device, Option(help="Where to compute.")]
 

@@ -57,7 +57,8 @@ class Course(NamedTuple):
         """How many seconds after each moment are known. After `<end>`, all are."""
         unknown = np.append(self.actions == UNLABELLED, True)
         starts = np.append(self.edges, np.inf)[unknown]
-        return starts[np.searchsorted(np.flatnonzero(unknown), self.run_at(now))] - now
+        ahead: Array = starts[np.searchsorted(np.flatnonzero(unknown), self.run_at(now))] - now
+        return ahead.clip(0)
 
     def waits(self, now: Array, actions: Array) -> Array:
         """Seconds from `now` until each of `actions` next begins, or infinity. They broadcast."""
