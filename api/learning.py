@@ -9,7 +9,7 @@ from foreact.core.device import Device
 from foreact.core.progress import progress_bar
 from foreact.datasets import check_dataset
 from foreact.export import export
-from foreact.export.bundle import _check_replaceable
+from foreact.export.bundle import check_replaceable
 from foreact.runtime import Model, load
 from foreact.training.config import TrainConfig, make_config
 from foreact.training.evaluation.verdict import verdict
@@ -48,7 +48,7 @@ def train(
     check_dataset(data)
     chosen = make_config(Path(config) if config else None, **settings)
     out = Path(out).resolve()
-    _check_replaceable(out)
+    check_replaceable(out)
     run = out.with_name(f".{out.name}.run")
     if run.exists() and not resume:
         shutil.rmtree(run)

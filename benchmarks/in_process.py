@@ -11,7 +11,7 @@ from benchmarks.load import memory_mb
 from benchmarks.paper_tos import FEATURES, STEPS, bundle, graph
 from benchmarks.untrained import kept_bundle
 from foreact.runtime import load
-from foreact.runtime.onnx import _open
+from foreact.runtime.onnx import open_session
 
 AT, TIMELINE = {"horizon": 10, "output": "at"}, {"horizon": 60}
 
@@ -36,7 +36,7 @@ def step_cost(model, history, question):
 
 
 def beside_the_plain_form():
-    model, plain = load(bundle()), _open(graph("plain"), False, 1)
+    model, plain = load(bundle()), open_session(graph("plain"), "cpu", 1)
     window = np.random.default_rng(0).standard_normal((STEPS, FEATURES), np.float32)
     print("tos at the paper's sizes: horizons, plain form, whole window, streamed step (ms)")
     for count, question in ((1, AT), (60, TIMELINE)):

@@ -1,6 +1,6 @@
 """What a caller needs to know about a model."""
 
-from collections.abc import Collection, Iterable
+from collections.abc import Collection, Iterable, Mapping, Sequence
 from functools import cached_property
 from typing import Literal
 
@@ -14,6 +14,17 @@ END = "<end>"
 Statistic = Literal["mean", "spread", "trend", "pitch"]
 
 
+class Preprocessing(BaseModel):
+    """How a picture with colours from 0 to 1 becomes a backbone's input."""
+
+    model_config = ConfigDict(frozen=True)
+
+    size: int = Field(ge=1, description="The side of the square that it is scaled to.")
+    mean: tuple[float, float, float]
+    deviation: tuple[float, float, float]
+    colours: tuple[int, int, int] = Field(default=(0, 1, 2), description="Their order; 0 is red.")
+
+
 class Backbone(BaseModel):
     """The image network that made a model's features, so that new video gets the same ones."""
 
@@ -21,7 +32,12 @@ class Backbone(BaseModel):
 
     name: str = Field(description="A name on the Hugging Face hub, or a folder.")
     fps: float = Field(gt=0, description="Feature frames a second.")
-    fingerprint: str = Field(description="A hash of its weights and preprocessing.")
+    fingerprint: str = Field(description="A hash of its weights, preprocessing and crop.")
+    revision: str | None = Field(default=None, description="Its commit on the hub.")
+    preprocessing: Preprocessing | None = Field(default=None, description="None in format 1.")
+    crop: tuple[float, float, float, float] | None = Field(
+        default=None, description="Left, top, right and bottom, as shares of the view."
+    )
 
 
 class Signature(BaseModel):
@@ -74,6 +90,13 @@ class Signature(BaseModel):
     @property
     def continuous(self) -> bool:
         return END not in self.index
+
+    def positions(
+        self, names: Iterable[str], groups: Mapping[str, Sequence[str]] | None = None
+    ) -> list[int]:
+        """The positions of actions. A name that is no action stands for that group's."""
+        actions = ([name] if name in self.index else (groups or {})[name] for name in names)
+        return [self.index[action] for some in actions for action in some]
 
     def check(self, question: Question) -> None:
         """Refuse a question about actions or times that this model does not know."""

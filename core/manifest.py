@@ -3,19 +3,21 @@
 import hashlib
 from functools import cached_property
 from pathlib import Path
-from typing import Annotated, Any, Self, TypeVar
+from typing import Annotated, Any, Self, TypeVar, get_args
 
+import numpy as np
 import orjson
 from pydantic import BaseModel, ConfigDict, Field
 
 from foreact.core.errors import BundleError, parse, quoted
 from foreact.core.info import Signature
+from foreact.core.question import Output
 
-FORMAT = 1
+FORMAT = 2
 MANIFEST = "manifest.json"
 WEIGHTS = "weights.safetensors"
 TORCHSCRIPT = "graphs.torchscript"
-GRAPHS = ("advance", "condition", "answer")
+BACKBONE = "backbone.onnx"
 NAME_PATTERN = r"^[A-Za-z0-9][A-Za-z0-9._-]{0,63}$"
 
 Name = Annotated[str, Field(pattern=NAME_PATTERN)]
@@ -61,10 +63,20 @@ class Calibration(BaseModel):
     at_scale: float = 1.0
     begins_scale: float = 1.0
     begins_shift: float = 0.0
+    next_scale: float = 1.0
+    change_scale: float = 1.0
+    end_scale: float = 1.0
     set_threshold: float = Field(default=0.5, description="The default `threshold` of `set`.")
     alert_thresholds: tuple[tuple[float, float], ...] = Field(
         default=(), description="Leads in rising order, each with a watch's default `threshold`."
     )
+
+    def alert_threshold(self, lead: float) -> float:
+        """Between two fitted leads it follows the lead's logarithm; past them it stays level."""
+        if not self.alert_thresholds:
+            return 0.5
+        leads, thresholds = zip(*self.alert_thresholds, strict=True)
+        return float(np.interp(np.log(lead), np.log(leads), thresholds))
 
 
 class Provenance(BaseModel):
@@ -96,6 +108,20 @@ class Manifest(Signature):
     balance: tuple[float, ...] = Field(description="Each action's weight under `balanced`.")
     files: dict[Name, str] = Field(description="The SHA-256 of every other file.")
     training: Provenance
+
+    @property
+    def outputs(self) -> tuple[Output, ...]:
+        return get_args(Output) if self.knots else ("timeline", "set", "at")
+
+    @property
+    def graphs(self) -> tuple[str, ...]:
+        return ("advance", "answer") if self.knots else ("advance", "condition", "answer")
+
+    @property
+    def answer_numbers(self) -> int:
+        """Roughly how many numbers `answer` holds for a stream, whatever it is asked."""
+        rings = sum(ring.answer_rows * ring.width for ring in self.rings)
+        return self.footprint.stream + rings + 2 * len(self.knots) * len(self.all_actions)
 
     @classmethod
     def seal(cls, bundle: Path, **fields: Any) -> Self:

@@ -90,6 +90,11 @@ class Prediction:
         """The wire form, for `orjson.dumps`: outputs that were not asked for are left out."""
         return {name: value for name, value in vars(self).items() if value is not None}
 
+    def _repr_html_(self) -> str:
+        from foreact.core.display import prediction_html
+
+        return prediction_html(self)
+
 
 def read_prediction(fields: dict[str, Any]) -> Prediction:
     """The prediction in a server's reply. Fields that a newer server adds are passed over."""

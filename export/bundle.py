@@ -7,11 +7,11 @@ from pathlib import Path
 from foreact.core.errors import BundleError, quoted
 from foreact.core.files import atomic
 from foreact.core.manifest import MANIFEST, NAME_PATTERN, WEIGHTS, Manifest
-from foreact.export.graphs import EagerBackend, Graphs
+from foreact.export.graphs import EagerBackend, Graphs, describe
 from foreact.export.onnx import write_onnx
 from foreact.export.parity import check_parity
 from foreact.export.torchscript import write_torchscript
-from foreact.model.card import load_network
+from foreact.model.card import load_deployed
 from foreact.runtime import load
 from foreact.runtime.engine import Engine
 
@@ -24,32 +24,24 @@ def export(run: Path, out: Path, *, name: str | None = None) -> Manifest:
         raise BundleError(
             f"name: expected up to 64 letters, digits, '.', '_' or '-', got {quoted(name)}"
         )
-    _check_replaceable(out)
-    card, network = load_network(run)
-    graphs = Graphs(network, card.calibration)
+    check_replaceable(out)
+    card, deployed = load_deployed(run)
+    graphs = Graphs(deployed)
     with atomic(out) as draft:
         draft.mkdir()
         shutil.copyfile(run / WEIGHTS, draft / WEIGHTS)
         write_onnx(graphs, draft)
-        write_torchscript(graphs, draft)
-        manifest = Manifest.seal(
-            draft,
-            **card.signature.model_dump(),
-            **card.model_dump(exclude={"format", "signature"}),
-            name=name,
-            rings=network.rings,
-            footprint=network.footprint,
-        )
-        exported = {
-            "ONNX": load(draft, backend="onnx", device="cpu").engine,
-            "TorchScript": load(draft, backend="torchscript", device="cpu").engine,
-        }
-        check_parity(Engine(manifest, EagerBackend(graphs)), exported, network)
-        _check_replaceable(out)
+        traced = write_torchscript(graphs, draft)
+        manifest = Manifest.seal(draft, **describe(card, deployed), name=name)
+        exported = {"ONNX": load(draft, backend="onnx", device="cpu").engine}
+        if traced:
+            exported["TorchScript"] = load(draft, backend="torchscript", device="cpu").engine
+        check_parity(Engine(manifest, EagerBackend(graphs)), exported, deployed)
+        check_replaceable(out)
     return manifest
 
 
-def _check_replaceable(out: Path) -> None:
+def check_replaceable(out: Path) -> None:
     found = {path.name for path in out.iterdir()} if out.is_dir() else set()
     own = {MANIFEST, *Manifest.read(out).files} if MANIFEST in found else set()
     if out.is_file() or found - own:

@@ -1,61 +1,56 @@
 """A network's three methods as functions of flat tensors, the form that the runtime calls."""
 
 from collections.abc import Sequence
+from pathlib import Path
+from typing import Any
 
 import numpy as np
 import torch
 from torch import Tensor, nn
-from torch.nn import functional as F
 
-from foreact.core.manifest import Calibration
+from foreact.core.manifest import Manifest
 from foreact.core.rows import Floats
-from foreact.model.network import Network
+from foreact.model.card import Card, load_deployed
+from foreact.model.deployed import Deployed
+from foreact.runtime import Model
+from foreact.runtime.engine import Engine
 
 # Distinct and above 1, or the exporter would tie sizes together or fix them.
 STREAMS, STEPS, HORIZONS, TIMES = 2, 7, 3, 5
 
 
 class Graphs(nn.Module):
-    def __init__(self, network: Network, calibration: Calibration) -> None:
+    def __init__(self, deployed: Deployed, calibration: Any = None) -> None:
         super().__init__()
-        self.network = network
-        self.calibration = calibration
-        self.for_advance = [ring for ring in network.rings if ring.advance_rows]
-        self.for_answer = [ring for ring in network.rings if ring.answer_rows]
+        if calibration is not None:
+            deployed = Deployed(deployed, calibration)  # type: ignore[arg-type]
+        self.deployed = deployed
+        self.for_advance = [ring for ring in deployed.rings if ring.advance_rows]
+        self.for_answer = [ring for ring in deployed.rings if ring.answer_rows]
         self.eval()
 
     def advance(self, steps: Tensor, *rings: Tensor) -> tuple[Tensor, ...]:
         state = {ring.name: rows for ring, rows in zip(self.for_advance, rings, strict=True)}
-        rows = self.network.advance(steps, state)
-        return tuple(rows[ring.name] for ring in self.network.rings)
+        rows = self.deployed.advance(steps, state)
+        return tuple(rows[ring.name] for ring in self.deployed.rings)
 
     def condition(self, horizons: Tensor, times: Tensor) -> tuple[Tensor, ...]:
-        return *self.network.condition(horizons, times), horizons[..., None]
+        return self.deployed.condition(horizons, times)
 
     def answer(self, *inputs: Tensor) -> tuple[Tensor, ...]:
-        """Calibrated probabilities: `current`, `at` for each time, and `begins` and `start` (in
-        seconds) for the last time of each horizon."""
         state = {ring.name: rows for ring, rows in zip(self.for_answer, inputs, strict=False)}
-        *terms, horizons = inputs[len(state) :]
-        answer, fix = self.network.answer(state, tuple(terms)), self.calibration
-        return (
-            F.pad(answer.current, (0, self.network.actions - self.network.observable)),
-            (answer.at * fix.at_scale).softmax(-1),
-            (answer.begins[:, :, -1] * fix.begins_scale + fix.begins_shift).sigmoid(),
-            answer.start[:, :, -1] * horizons,
-        )
+        tensors = self.deployed.answer(state, inputs[len(state) :])
+        return tuple(tensors[name] for name in self.deployed.tensors)
 
     def examples(self) -> dict[str, tuple[Tensor, ...]]:
         """Inputs to trace each graph with."""
-        steps = torch.rand(STREAMS, STEPS, self.network.signature.feature_dim)
+        steps = torch.rand(STREAMS, STEPS, self.deployed.signature.step_dim)
         advance = [torch.rand(STREAMS, ring.advance_rows, ring.width) for ring in self.for_advance]
         answer = [torch.rand(STREAMS, ring.answer_rows, ring.width) for ring in self.for_answer]
         question = self._question(HORIZONS, TIMES)
-        return {
-            "advance": (steps, *advance),
-            "condition": question,
-            "answer": (*answer, *(term.clone() for term in self.condition(*question))),
-        }
+        terms = [term.clone() for term in self.condition(*question)]
+        examples = {"advance": (steps, *advance), "answer": (*answer, *terms)}
+        return examples | {"condition": question} if terms else examples
 
     def free_axes(self) -> dict[str, list[list[int]]]:
         """For each input of each graph, the axes whose size may vary."""
@@ -86,3 +81,16 @@ class EagerBackend:
         with torch.inference_mode():
             outputs = getattr(self._graphs, graph)(*(torch.tensor(array) for array in inputs))
         return [np.asarray(output) for output in outputs]
+
+
+def describe(card: Card, deployed: Deployed) -> dict[str, Any]:
+    """The fields of its manifest, but for the name, the version and the files."""
+    own = {name: getattr(deployed, name) for name in ("rings", "footprint", "tensors", "knots")}
+    return card.signature.model_dump() | card.model_dump(exclude={"format", "signature"}) | own
+
+
+def load_eager(run: Path) -> Model:
+    """A run or a bundle as a `Model` that computes in plain torch, with no export."""
+    card, deployed = load_deployed(run)
+    manifest = Manifest(**describe(card, deployed), name="eager", version="0", files={})
+    return Model(Engine(manifest, EagerBackend(Graphs(deployed))))

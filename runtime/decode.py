@@ -1,101 +1,182 @@
-"""From the tensors that every family returns to a `Prediction`."""
+"""From a batch of forecasts to `Prediction`s: arrays for the whole batch, then objects."""
 
-from collections.abc import Sequence
-from typing import NamedTuple
+from collections.abc import Iterable, Sequence
+from itertools import pairwise
+from typing import Any, Literal, NamedTuple, TypeVar
 
 import numpy as np
 
-from foreact.core.manifest import Manifest
-from foreact.core.prediction import Guess, Moment, Onset, Prediction, Span
+from foreact.core.prediction import Alert, Countdown, Guess, Moment, Next, Onset, Prediction, Span
 from foreact.core.rows import Floats
+from foreact.runtime.alerts import transition
+from foreact.runtime.curves import Indices, time_of
+from foreact.runtime.forecast import MANY_ACTIONS, WholeForecast, pick
+from foreact.runtime.forecast import Forecast as Batch
 from foreact.runtime.plan import Plan
 
-DEFAULT_TOP_K = 5
+Item = TypeVar("Item")
+
+
+def decode(
+    forecast: Batch, observed: Sequence[float], raised: Sequence[frozenset[str]]
+) -> list[Prediction]:
+    """One prediction for each stream, given its time and the watches that stand raised in it."""
+    plan = forecast.plan
+    name, version, actions = plan.manifest.name, plan.manifest.version, plan.manifest.actions
+    current = forecast.current[:, : len(actions)]
+    predictions = [
+        Prediction(name, version, seconds, Guess(actions[now], current.item(stream, now)))
+        for stream, (seconds, now) in enumerate(
+            zip(observed, current.argmax(1).tolist(), strict=True)
+        )
+    ]
+    fields: dict[str, list[Any]] = {output: _OUTPUTS[output](forecast) for output in plan.outputs}
+    if plan.question.watch is not None:
+        assert isinstance(forecast, WholeForecast)
+        fields["alerts"] = _alerts(forecast, raised)
+    if forecast.familiar is not None:
+        fields["familiar"] = forecast.familiar.tolist()
+    for field, values in fields.items():
+        for prediction, value in zip(predictions, values, strict=True):
+            setattr(prediction, field, value)
+    return predictions
+
+
+def _moments(forecast: Batch) -> list[list[Moment]]:
+    horizons = forecast.plan.horizons
+    guesses = _guesses(forecast.plan, forecast.at)
+    return _split(map(Moment, horizons * len(forecast.current), guesses), len(horizons))
+
+
+def _onsets(forecast: Batch) -> list[list[Onset]]:
+    plan = forecast.plan
+    ranked, chances = _ranked(plan, forecast.begins_by_furthest(), plan.question.top_k)
+    kept = chances >= np.float64(plan.threshold)
+    streams, actions, chances = kept.nonzero()[0], ranked[kept], chances[kept]
+    starts = np.minimum(forecast.start_of(streams, actions, chances), np.float64(plan.horizon))
+    onsets = map(Onset, _names(plan, actions), chances.tolist(), starts.tolist())
+    return _by_stream(onsets, streams, len(kept))
+
+
+def _spans(forecast: Batch) -> list[list[Span]]:
+    plan = forecast.plan
+    best, chances = forecast.cells()
+    changes = np.ones((len(best), best.shape[1] + 1), bool)
+    np.not_equal(best[:, 1:], best[:, :-1], out=changes[:, 1:-1])
+    streams, firsts = changes[:, :-1].nonzero()
+    starts, ends = plan.edges.take(firsts), plan.edges[1:].take(changes[:, 1:].nonzero()[1])
+    places = streams * best.shape[1] + firsts
+    means = np.minimum(
+        np.add.reduceat((chances * plan.widths).ravel(), places) / (ends - starts), 1
+    )
+    spans = map(
+        Span, _names(plan, best.take(places)), starts.tolist(), ends.tolist(), means.tolist()
+    )
+    return _by_stream(spans, streams, len(best))
+
+
+def _countdowns(forecast: WholeForecast) -> list[list[Countdown]]:
+    plan, curves = forecast.plan, forecast.curves
+    count = len(curves.onset)
+    begun = [curves.groups(plan.members)] if plan.asked else []
+    names = plan.asked * count
+    if plan.ranks:
+        ranked, _ = _ranked(plan, forecast.begins_by_furthest(), plan.top_k)
+        begun.insert(0, curves.onset[np.arange(count)[:, None], :, ranked].transpose(0, 2, 1))
+        names = [name for row in ranked for name in (*_names(plan, row), *plan.asked)]
+    onsets = np.concatenate(begun, 2)
+    chances = plan.reach.read(onsets).ravel().tolist()
+    return _split(map(Countdown, names, chances, _seconds(plan, onsets)), onsets.shape[2])
+
+
+def _nexts(forecast: WholeForecast) -> list[Next]:
+    plan, curves = forecast.plan, forecast.curves
+    return list(map(Next, _seconds(plan, curves.change[..., None]), _guesses(plan, curves.next)))
+
+
+def _alerts(forecast: WholeForecast, raised: Sequence[frozenset[str]]) -> list[list[Alert]]:
+    # Thresholds are chosen on the model's own chances, so `balanced` must not move them.
+    plan, curves, watches = forecast.plan, forecast.unweighed, forecast.plan.watches
+    begun = curves.groups(watches.members)
+    signals = watches.signals(curves, begun)
+    before = np.zeros(signals.due.shape, bool)
+    for stream, names in enumerate(raised):
+        for name in names:
+            before[stream, watches.index[name]] = True
+    streams, changed = (transition(signals, watches.thresholds, before) != before).nonzero()
+    alerts: list[list[Alert]] = [[] for _ in raised]
+    times = _seconds(plan, begun[streams, :, changed, None]) if len(streams) else []
+    for stream, watch, seconds in zip(streams.tolist(), changed.tolist(), times, strict=True):
+        state: Literal["raised", "began", "cancelled"] = "raised"
+        if before[stream, watch]:
+            state = "began" if signals.under_way[stream, watch] else "cancelled"
+        chance = signals.probability.item(stream, watch)
+        alerts[stream].append(Alert(watches.names[watch], state, chance, seconds))
+    return alerts
+
+
+_OUTPUTS: dict[str, Any] = {
+    "at": _moments,
+    "set": _onsets,
+    "timeline": _spans,
+    "when": _countdowns,
+    "next": _nexts,
+}
+
+
+def _ranked(plan: Plan, chances: Floats, most: int | None) -> tuple[Indices, Floats]:
+    """The likeliest actions of `chances` [..., N] that are not excluded, and their chances."""
+    width, doubts = chances.shape[-1], -chances
+    most = min(most or width, width)
+    if plan.weights is not None:
+        excluded = plan.weights[:width] == 0
+        doubts[..., excluded] = 1
+        most = min(most, width - int(np.count_nonzero(excluded)))
+    if width > MANY_ACTIONS and most < width // 4:
+        top = doubts.argpartition(most, -1)[..., :most]
+        ranked = np.take_along_axis(top, pick(doubts, top).argsort(-1), -1)
+    else:
+        ranked = doubts.argsort(-1)[..., :most]
+    return ranked, pick(chances, ranked)
+
+
+def _guesses(plan: Plan, chances: Floats) -> list[list[Guess]]:
+    """The `top_k` of every row of `chances` [..., C]."""
+    ranked, top = _ranked(plan, chances, plan.top_k)
+    return _split(map(Guess, _names(plan, ranked), top.ravel().tolist()), ranked.shape[-1])
+
+
+def _seconds(plan: Plan, curves: Floats) -> list[list[float | None]]:
+    """The quantiles of each of `curves` [B, K, N], as B * N lists."""
+    times = time_of(plan.knots, curves, plan.quantiles).transpose(0, 2, 1)
+    rows = times.reshape(-1, len(plan.quantiles)).tolist()
+    return [[time if time <= plan.horizon else None for time in row] for row in rows]
+
+
+def _names(plan: Plan, actions: Indices) -> Iterable[str]:
+    return map(plan.manifest.all_actions.__getitem__, actions.ravel().tolist())
+
+
+def _split(items: Iterable[Item], size: int) -> list[list[Item]]:
+    flat = list(items)
+    return [flat[begin : begin + size] for begin in range(0, len(flat), size)]
+
+
+def _by_stream(items: Iterable[Item], streams: Indices, count: int) -> list[list[Item]]:
+    """A list for each of `count` streams, of items that come in the order of their `streams`."""
+    flat = list(items)
+    if count == 1:
+        return [flat]
+    edges = streams.searchsorted(np.arange(count + 1)).tolist()
+    return [flat[begin:end] for begin, end in pairwise(edges)]
+
+
+# Until evaluation uses `runtime.sweep`.
 DEFAULT_THRESHOLD = 0.5
 
 
 class Forecast(NamedTuple):
-    """One stream's probabilities, after `exclude` and `balanced`."""
-
-    current: Floats
-    """[C]: the action now."""
-    at: Floats
-    """[H, C]: the action at each horizon, or in each cell of the timeline."""
-    begins: Floats
-    """[H, C]: the chance that an action begins within each horizon. Not for timelines."""
-    start: Floats
-    """[H, C]: the seconds until it is expected to."""
-
-
-def assemble(plan: Plan, parts: Sequence[Forecast]) -> Forecast:
-    """Join the parts of one stream's answer, and weigh its actions as the question asks."""
-    forecast = parts[0]
-    if len(parts) > 1:
-        _, *outputs = zip(*parts, strict=True)
-        forecast = Forecast(forecast.current, *(np.concatenate(output) for output in outputs))
-    if plan.weights is None:
-        return forecast
-    # The floor leaves something to renormalise where the excluded actions were certain.
-    at = np.maximum(forecast.at, 1e-30) * plan.weights
-    odds = forecast.begins * plan.weights
-    begins = odds / np.maximum(odds + (1 - forecast.begins), 1e-30)
-    return Forecast(forecast.current, at / at.sum(1, keepdims=True), begins, forecast.start)
-
-
-def decode(manifest: Manifest, plan: Plan, forecast: Forecast, observed: float) -> Prediction:
-    actions = manifest.actions
-    now = forecast.current.argmax()
-    current = Guess(actions[now], forecast.current.item(now))
-    prediction = Prediction(manifest.name, manifest.version, observed, current)
-    if "at" in plan.question.outputs:
-        prediction.at = _moments(actions, plan, forecast)
-    elif "set" in plan.question.outputs:
-        prediction.set = _onsets(actions, plan, forecast)
-    else:
-        prediction.timeline = _spans(actions, plan, forecast)
-    return prediction
-
-
-def _ranked(plan: Plan, chances: Floats, most: int | None) -> list[list[int]]:
-    """For each row, the likeliest actions that are not excluded."""
-    if plan.weights is not None:
-        chances = np.where(plan.weights > 0, chances, -1)
-        most = min(most or len(plan.weights), int(np.count_nonzero(plan.weights)))
-    ranked: list[list[int]] = (-chances).argsort(1)[:, :most].tolist()
-    return ranked
-
-
-def _moments(actions: Sequence[str], plan: Plan, forecast: Forecast) -> list[Moment]:
-    ranked = _ranked(plan, forecast.at, plan.question.top_k or DEFAULT_TOP_K)
-    chance = forecast.at.item
-    return [
-        Moment(horizon, [Guess(actions[action], chance(row, action)) for action in ranked[row]])
-        for row, horizon in enumerate(plan.question.horizons)
-    ]
-
-
-def _onsets(actions: Sequence[str], plan: Plan, forecast: Forecast) -> list[Onset]:
-    question = plan.question
-    threshold = question.threshold
-    if threshold is None:
-        threshold = DEFAULT_THRESHOLD if question.top_k is None else 0
-    onsets = []
-    for action in _ranked(plan, forecast.begins, question.top_k)[0]:
-        chance = forecast.begins.item(action)
-        if chance < threshold:
-            break
-        start = min(forecast.start.item(action), question.horizons[0])
-        onsets.append(Onset(actions[action], chance, start))
-    return onsets
-
-
-def _spans(actions: Sequence[str], plan: Plan, forecast: Forecast) -> list[Span]:
-    best = forecast.at.argmax(1)
-    firsts = [0, *((best[1:] != best[:-1]).nonzero()[0] + 1).tolist()]
-    edges = plan.edges
-    masses = np.add.reduceat(forecast.at.max(1) * (edges[1:] - edges[:-1]), firsts).tolist()
-    spans = []
-    for first, stop, mass in zip(firsts, [*firsts[1:], len(best)], masses, strict=True):
-        start, end = edges.item(first), edges.item(stop)
-        spans.append(Span(actions[best[first]], start, end, min(mass / (end - start), 1.0)))
-    return spans
+    current: Any
+    at: Any
+    begins: Any
+    start: Any

@@ -1,6 +1,5 @@
 """A loaded bundle, as a program uses it in process."""
 
-from collections.abc import Sequence
 from pathlib import Path
 from typing import Unpack
 
@@ -9,12 +8,13 @@ from numpy.typing import ArrayLike
 from foreact.core.device import Device
 from foreact.core.errors import parse
 from foreact.core.input.frames import Segments, observe_window
+from foreact.core.input.labels import Labels
 from foreact.core.manifest import Manifest
 from foreact.core.prediction import Prediction
 from foreact.core.question import Question, QuestionFields
 from foreact.runtime.backend import BackendName, open_backend
 from foreact.runtime.engine import Engine
-from foreact.runtime.job import Job
+from foreact.runtime.forecaster import Forecaster
 from foreact.runtime.stream import Stream
 
 EMBEDDED = {
@@ -34,20 +34,18 @@ class Model:
         self,
         features: ArrayLike | None = None,
         *,
-        labels: Sequence[str] | None = None,
+        labels: Labels | None = None,
         segments: Segments | None = None,
         fps: float | None = None,
         offset: int = 0,
         **question: Unpack[QuestionFields],
     ) -> Prediction:
         """Answer one question about one window of frames."""
-        plan = self.engine.plan(parse(Question, question))
+        forecaster = Forecaster(self.engine, parse(Question, question))
         observation = observe_window(
             self.info, features=features, labels=labels, segments=segments, fps=fps, offset=offset
         )
-        prediction = Job(self.engine, self.engine.empty, observation, plan).finish()
-        assert prediction is not None
-        return prediction
+        return forecaster.answer(observation)
 
     def stream(
         self,
@@ -76,7 +74,7 @@ def load(
     manifest.verify(bundle)
     if name is not None:
         manifest = manifest.model_copy(update={"name": name})
-    return Model(Engine(manifest, open_backend(bundle, backend, device, threads)))
+    return Model(Engine(manifest, open_backend(bundle, manifest, backend, device, threads)))
 
 
 def locate(path: str | Path) -> Path:

@@ -1,8 +1,9 @@
 """The default back end: onnxruntime, with no torch."""
 
 import ctypes
+import io
+import logging
 import os
-import sys
 from collections.abc import Sequence
 from contextlib import redirect_stdout
 from functools import cache
@@ -10,8 +11,8 @@ from importlib import metadata
 from pathlib import Path
 from typing import Any
 
+from foreact.core.device import Device
 from foreact.core.errors import BundleError, SetupError
-from foreact.core.manifest import GRAPHS
 from foreact.core.rows import Floats
 
 # The Linux wheels report usage unless this is set before their first import.
@@ -26,26 +27,21 @@ _CUDA_OPTIONS = {"use_tf32": "0", "cudnn_conv_algo_search": "HEURISTIC"}
 _FATAL_ONLY = 4
 
 
+log = logging.getLogger("foreact.runtime")
+
+
 class OnnxBackend:
-    def __init__(self, bundle: Path, device: str, threads: int) -> None:
-        _refuse_clashing_wheels()
-        cuda = device != "cpu" and _CUDA in onnxruntime.get_available_providers()
+    def __init__(self, bundle: Path, graphs: Sequence[str], device: Device, threads: int) -> None:
         self._sessions = {}
-        for graph in GRAPHS:
-            session = _open(bundle / f"{graph}.onnx", cuda, threads)
-            # A missing CUDA library only logs a warning, so ask the session what it got.
-            cuda = _CUDA in session.get_providers()
-            if device == "cuda" and not cuda:
-                raise SetupError(
-                    "CUDA was asked for, but onnxruntime could not start it. Check the driver with "
-                    "`nvidia-smi` and install the [cuda] extra, or use --device cpu"
-                )
+        for graph in graphs:
+            session = open_session(bundle / f"{graph}.onnx", device, threads)
+            device = "cuda" if _CUDA in session.get_providers() else "cpu"
             self._sessions[graph] = (
                 session,
                 [node.name for node in session.get_inputs()],
                 [node.name for node in session.get_outputs()],
             )
-        self.device = "cuda" if cuda else "cpu"
+        self.device: str = device
 
     def run(self, graph: str, inputs: Sequence[Floats]) -> Sequence[Floats]:
         session, names, outputs = self._sessions[graph]
@@ -53,35 +49,66 @@ class OnnxBackend:
         return results
 
 
-def _open(path: Path, cuda: bool, threads: int) -> Any:
+def open_session(path: Path, device: Device, threads: int) -> Any:
+    """An `InferenceSession`. Only "auto" falls back to the CPU."""
+    _refuse_clashing_wheels()
     onnxruntime.set_default_logger_severity(_FATAL_ONLY)
+    if device != "cpu":
+        try:
+            return _cuda_session(path, threads)
+        except Exception as error:  # onnxruntime's exceptions share no base class.
+            if device == "cuda":
+                raise SetupError(
+                    f"CUDA was asked for, but onnxruntime could not start it: {error}. It needs "
+                    "the [cuda] extra and a driver for CUDA 13 (580 or later, see `nvidia-smi`). "
+                    "Or use --device cpu"
+                ) from None
+            if _has_driver():
+                log.warning("running on the CPU, since CUDA did not start: %s", error)
+    try:
+        return _session(path, [_CPU], threads)
+    except Exception as error:
+        raise BundleError(f"onnxruntime cannot load {path}: {error}") from None
+
+
+def _session(path: Path, providers: list[Any], threads: int) -> Any:
     options = onnxruntime.SessionOptions()
     options.intra_op_num_threads = threads
     options.inter_op_num_threads = 1
     options.add_session_config_entry("session.intra_op.allow_spinning", "0")
     # A plan is kept for every shape ever seen, and batch sizes vary.
     options.enable_mem_pattern = False
-    providers: list[Any] = [_CPU]
-    if cuda and _cuda_libraries_are_loaded():
-        providers.insert(0, (_CUDA, _CUDA_OPTIONS))
-    try:
-        return onnxruntime.InferenceSession(path, options, providers, enable_fallback=False)
-    except Exception as error:  # onnxruntime's exceptions share no base class.
-        if len(providers) > 1:
-            return _open(path, False, threads)
-        raise BundleError(f"onnxruntime cannot load {path}: {error}") from None
+    return onnxruntime.InferenceSession(path, options, providers, enable_fallback=False)
+
+
+def _cuda_session(path: Path, threads: int) -> Any:
+    if _CUDA not in onnxruntime.get_available_providers():
+        raise SetupError("this build of it has no CUDA provider")
+    if not _has_driver():
+        raise SetupError("no NVIDIA driver was found")
+    missing = _load_cuda_libraries()
+    session = _session(path, [(_CUDA, _CUDA_OPTIONS), _CPU], threads)
+    # A missing CUDA library only logs a warning, so ask the session what it got.
+    if _CUDA not in session.get_providers():
+        raise SetupError(missing or "its CUDA provider did not load")
+    return session
 
 
 @cache
-def _cuda_libraries_are_loaded() -> bool:
-    """Load what the [cuda] extra installed; False on a machine with no NVIDIA driver."""
+def _has_driver() -> bool:
     try:
         ctypes.CDLL("nvcuda.dll" if os.name == "nt" else "libcuda.so.1")
     except OSError:
         return False
-    with redirect_stdout(sys.stderr):  # It prints which libraries are missing.
-        onnxruntime.preload_dlls()
     return True
+
+
+@cache
+def _load_cuda_libraries() -> str:
+    """Load what the [cuda] extra installed, and return what onnxruntime says is missing."""
+    with redirect_stdout(io.StringIO()) as printed:
+        onnxruntime.preload_dlls()
+    return "; ".join(printed.getvalue().splitlines()[:3]).rstrip(".")
 
 
 @cache

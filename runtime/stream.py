@@ -1,6 +1,6 @@
 """One live stream, in process. The network streams have the same methods."""
 
-from collections.abc import Sequence
+from copy import copy
 from typing import Self, Unpack
 
 from numpy.typing import ArrayLike
@@ -8,10 +8,11 @@ from numpy.typing import ArrayLike
 from foreact.core.errors import parse
 from foreact.core.input.frames import Segments
 from foreact.core.input.intake import Intake
+from foreact.core.input.labels import Labels
 from foreact.core.input.stream import LivePrediction, LiveStream
 from foreact.core.question import Question, QuestionFields
 from foreact.runtime.engine import Engine
-from foreact.runtime.job import Job
+from foreact.runtime.forecaster import Forecaster
 
 
 class Stream(LiveStream):
@@ -26,15 +27,13 @@ class Stream(LiveStream):
     ) -> None:
         intake = Intake.start(engine.info, fps=fps, offset=offset, max_gap=max_gap)
         super().__init__(engine.info, intake)
-        self._engine = engine
-        self._plan = engine.plan(question)
-        self._state = engine.empty
+        self._forecaster = Forecaster(engine, question)
 
     def send(
         self,
         features: ArrayLike | None = None,
         *,
-        labels: Sequence[str] | None = None,
+        labels: Labels | None = None,
         times: ArrayLike | None = None,
     ) -> LivePrediction | None:
         """Take frames; if they complete a step, answer the standing question as of the last."""
@@ -44,7 +43,7 @@ class Stream(LiveStream):
         self,
         features: ArrayLike | None = None,
         *,
-        labels: Sequence[str] | None = None,
+        labels: Labels | None = None,
         times: ArrayLike | None = None,
     ) -> None:
         """Take frames, and leave any prediction for `latest`."""
@@ -52,10 +51,7 @@ class Stream(LiveStream):
 
     def query(self, **question: Unpack[QuestionFields]) -> LivePrediction:
         """Answer a question at once. It becomes the standing one."""
-        plan = self._engine.plan(parse(Question, question))
-        answer = Job(self._engine, self._state, self._intake.now(), plan).finish()
-        assert answer is not None
-        self._plan = plan
+        answer = self._forecaster.answer(self._intake.now(), parse(Question, question))
         return self._hand_over(*self._keep(answer, self._intake))
 
     def truth(self, segments: Segments) -> None:
@@ -64,7 +60,8 @@ class Stream(LiveStream):
 
     def reset(self) -> None:
         """End the activity and begin a new one."""
-        self._intake, self._state = self._intake.restarted(), self._engine.empty
+        self._restart()
+        self._forecaster.reset()
 
     def close(self) -> None:
         """In process there is nothing to release."""
@@ -76,17 +73,18 @@ class Stream(LiveStream):
         self.close()
 
     def _take(
-        self, features: ArrayLike | None, labels: Sequence[str] | None, times: ArrayLike | None
+        self, features: ArrayLike | None, labels: Labels | None, times: ArrayLike | None
     ) -> bool:
         """Whether the frames brought a new prediction."""
         intake, updates = self._intake.push(features, labels, times, keep=self.info.context_steps)
         activity, observation = updates[-1]
-        state = self._state if activity == self._intake.activity else self._engine.empty
-        answer = None
-        if len(observation.steps):
-            job = Job(self._engine, state, observation, self._plan)
-            answer, state = job.finish(), job.state
-        self._intake, self._state = intake, state
+        forecaster = self._forecaster
+        if activity != self._intake.activity:
+            # A copy, in case these frames fail. Its watches stay raised until an alert ends them.
+            forecaster = copy(forecaster)
+            forecaster.state = forecaster.engine.empty
+        answer = forecaster.answer(observation) if len(observation.steps) else None
+        self._intake, self._forecaster = intake, forecaster
         if answer is not None:
             self._keep(answer, intake)
         return answer is not None

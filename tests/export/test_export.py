@@ -15,7 +15,7 @@ from foreact.export import bundle as assembling
 from foreact.export import export
 from foreact.export.graphs import EagerBackend, Graphs
 from foreact.export.parity import check_parity
-from foreact.model.card import load_network
+from foreact.model.card import load_deployed
 from foreact.runtime import EMBEDDED, load
 from foreact.runtime.engine import Engine
 from foreact.runtime.torchscript import _moved
@@ -32,9 +32,10 @@ def test_graphs_that_differ_from_torch_leave_no_bundle(
 
     def spoil(write):
         def spoiled(graphs, draft):
-            graphs.network.outlook.to_at.bias[0] += 0.1
-            write(graphs, draft)
-            graphs.network.outlook.to_at.bias[0] -= 0.1
+            graphs.deployed.network.outlook.to_at.bias[0] += 0.1
+            written = write(graphs, draft)
+            graphs.deployed.network.outlook.to_at.bias[0] -= 0.1
+            return written
 
         return spoiled
 
@@ -48,9 +49,9 @@ def test_graphs_that_differ_from_torch_leave_no_bundle(
 
 
 def test_a_network_that_sees_past_its_stated_context_is_refused(bundle):
-    card, network = load_network(bundle())
+    _, network = load_deployed(bundle())
     short = Manifest(**Manifest.read(bundle()).model_dump() | {"context": 20})
-    engine = Engine(short, EagerBackend(Graphs(network, card.calibration)))
+    engine = Engine(short, EagerBackend(Graphs(network)))
     with pytest.raises(BundleError, match="frames older than the context of 20 s"):
         check_parity(engine, {"same": engine}, network)
 
@@ -104,7 +105,7 @@ def test_torchscript_is_not_tied_to_the_device_that_traced_it(bundle):
 @pytest.mark.parametrize("name", EMBEDDED)
 def test_the_weights_of_a_released_bundle_still_mean_the_same(name):
     """Retraining and export read a bundle's weights with today's networks."""
-    model, (card, network) = load(name), load_network(EMBEDDED[name])
-    rebuilt = type(model)(Engine(model.manifest, EagerBackend(Graphs(network, card.calibration))))
+    model, (_, network) = load(name), load_deployed(EMBEDDED[name])
+    rebuilt = type(model)(Engine(model.manifest, EagerBackend(Graphs(network))))
     asked = {"labels": ["SIL"] * 3 + ["take_cup"] * 4, "fps": 1, "horizon": [2, 40], "output": "at"}
     assert_same(rebuilt.anticipate(**asked, top_k=99), model.anticipate(**asked, top_k=99))

@@ -11,6 +11,7 @@ from foreact.core.input.frames import observe_window
 from foreact.core.question import Question
 from foreact.runtime import load
 from foreact.runtime.job import Job, run_round
+from foreact.runtime.sweep import sweep
 from tests import tiny
 from tests.compare import assert_same
 
@@ -141,7 +142,8 @@ def test_the_newest_frame_and_the_oldest_of_a_short_stream_both_count(model):
 
 def test_evaluation_sees_what_a_stream_is_told(model):
     frames, stream = frames_of(model, 150, 1, 0), model.stream(fps=1, horizon=9, output="at")
-    swept = model.engine.sweep(frames, Question(horizon=9, output="at"))
-    for frame, forecast in zip(frames, swept, strict=True):
+    blocks = sweep(model.engine, [frames], Question(horizon=9, output="at"))
+    swept = np.concatenate([block.forecast.at for block in blocks])
+    for frame, at in zip(frames, swept, strict=True):
         best = stream.send(frame[None]).at[0].actions[0]
-        assert best.probability == pytest.approx(forecast.at.max(), abs=1e-4)
+        assert best.probability == pytest.approx(at.max(), abs=1e-4)

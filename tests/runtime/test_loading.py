@@ -47,7 +47,7 @@ def test_cuda_is_never_quietly_replaced_by_the_cpu(bundle, backend):
 
 @pytest.mark.skipif(torch.cuda.is_available(), reason="needs a machine without a GPU")
 def test_a_driver_without_its_libraries_is_noticed(bundle, monkeypatch):
-    monkeypatch.setattr(onnx, "_cuda_libraries_are_loaded", lambda: True)
+    monkeypatch.setattr(onnx, "_has_driver", lambda: True)
     assert load(bundle(), device="auto").info.device == "cpu"
     with pytest.raises(SetupError, match=r"\[cuda\] extra"):
         load(bundle(), device="cuda")
