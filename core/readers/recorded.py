@@ -3,16 +3,13 @@
 from collections import defaultdict
 from contextlib import suppress
 from datetime import datetime
-from itertools import groupby
 from pathlib import Path
 from typing import NamedTuple
 
-import numpy as np
 from pydantic import ValidationError
 
 from foreact.core.dataset import UNLABELLED, Dataset, Recording
 from foreact.core.errors import DataError, quoted
-from foreact.core.info import Signature
 from foreact.core.readers.annotations import (
     Annotation,
     find_table,
@@ -23,9 +20,8 @@ from foreact.core.readers.features import Features, Scratch, find_files
 from foreact.core.readers.labels import runs, tidy
 from foreact.core.readers.options import Options
 from foreact.core.readers.problems import Problems
-from foreact.core.readers.recorded_labels import Labelled, Names, label
-from foreact.core.readers.splits import FOLDS, split_by_hash
-from foreact.core.readers.tracks import choose_track, name_parallel
+from foreact.core.readers.recorded_labels import label_all
+from foreact.core.readers.splits import FOLDS, marked_splits, split_as_marked, split_by_hash
 from foreact.core.recording import format1
 from foreact.core.recording.activities import Stretch, cut_at_holes, join
 from foreact.core.recording.folder import check_own_folder
@@ -45,7 +41,8 @@ def recognises(path: Path) -> bool:
 
 
 def list_splits(path: Path) -> list[str]:
-    return list(FOLDS)
+    rows = _read_tables(path, _contents(path, Problems()), Options(), Problems())
+    return marked_splits(_marks(rows)) or list(FOLDS)
 
 
 def start_times(path: Path) -> dict[str, datetime]:
@@ -65,35 +62,11 @@ def read(path: Path, options: Options) -> Dataset:
         chosen = options.features.resolve()
         stretches = {n: s for n, s in stretches.items() if _folder(s).is_relative_to(chosen)}
     observed = _one_input(path, stretches, options)
-    models: list[Header | Signature] = [each.header for each in stretches.values()]
-    models += [options.model] if options.model else []
-    names = Names(
-        (action for each in models for action in each.actions),
-        (
-            *(action for each in models for action in each.parallel),
-            *_name_tracks(path, rows, options),
-        ),
-    )
-    labelled: dict[str, Labelled] = {}
-    for _, group in groupby(stretches, lambda name: stretches[name].activity):
-        own = list(group)
-        found = label([stretches[name] for name in own], [rows[name] for name in own], names)
-        labelled.update(zip(own, found, strict=True))
-
-    used = {
-        n for labels, parallel in labelled.values() for n in (*runs(labels)[:, 2], *parallel[:, 2])
-    }
-    present = sorted(name for name, number in names.numbers.items() if number in used)
-    actions = [name for name in present if name not in names.parallel]
-    parallel = [name for name in present if name in names.parallel]
-    positions = np.full(len(names.numbers), UNLABELLED, np.int32)
-    for side in (actions, parallel):
-        positions[[names.numbers[name] for name in side]] = range(len(side))
+    actions, parallel, labelled = label_all(path, stretches, rows, options)
     scratch = Scratch()
 
     def recording(name: str, stretch: Stretch) -> Recording:
-        numbers, beside = labelled[name]
-        labels = positions[numbers]
+        labels, beside = labelled[name]
         for hole in stretch.holes() if observed else ():
             labels[hole] = UNLABELLED
         return Recording(
@@ -102,7 +75,7 @@ def read(path: Path, options: Options) -> Dataset:
             fps=stretch.header.fps,
             labels=labels,
             segments=runs(labels),
-            parallel=np.column_stack([beside[:, :2], positions[beside[:, 2]]]),
+            parallel=beside,
             widths=(len(actions), len(parallel)),
             features=_features(stretch, scratch) if observed else None,
             pooled=stretch.header.pooled if observed else None,
@@ -113,14 +86,18 @@ def read(path: Path, options: Options) -> Dataset:
     if unlabelled := [each.name for each in recordings if not len(each.segments)]:
         options.notes.append(f"no labels yet for {quoted(unlabelled)}")
     dataset = Dataset(
-        actions=tuple(actions),
-        parallel=tuple(parallel),
+        actions=actions,
+        parallel=parallel,
         train=recordings,
         test=(),
         feature_dim=observed.width if observed else None,
         backbone=observed.backbone if observed else None,
         columns=observed.columns if observed else (),
     )
+    if marks := _marks(rows):
+        return split_as_marked(
+            path, dataset, dict.fromkeys(stretches, "train") | marks, options.split
+        )
     return split_by_hash(path, dataset, options.split)
 
 
@@ -202,20 +179,8 @@ def _read_tables(
     return annotations
 
 
-def _name_tracks(path: Path, rows: dict[str, list[Annotation]], options: Options) -> list[str]:
-    """Rename the rows of all tracks but the main one as parallel actions, and list those."""
-    tracks = defaultdict[str, dict[str, None]](dict)
-    for row in (row for own in rows.values() for row in own):
-        tracks[row.track][row.action] = None
-    if not tracks:
-        return []
-    actions = {track: list(own) for track, own in tracks.items()}
-    names = name_parallel(actions, choose_track(path, actions, options), options)
-    for own in rows.values():
-        own[:] = (
-            row._replace(action=names.get((row.track, row.action), row.action)) for row in own
-        )
-    return list(names.values())
+def _marks(rows: dict[str, list[Annotation]]) -> dict[str, str]:
+    return {name: row.split for name, own in rows.items() for row in own if row.split}
 
 
 def _folder(stretch: Stretch) -> Path:

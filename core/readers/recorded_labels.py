@@ -2,22 +2,26 @@
 
 from collections import defaultdict
 from collections.abc import Iterable, Iterator, Mapping, Sequence
-from itertools import accumulate, pairwise
+from itertools import accumulate, groupby, pairwise
+from pathlib import Path
 
 import numpy as np
 from numpy.typing import NDArray
 
 from foreact.core.dataset import UNLABELLED
-from foreact.core.info import END
+from foreact.core.info import END, Signature
 from foreact.core.readers.annotations import Annotation, in_order
 from foreact.core.readers.labels import UNKNOWN, runs, tidy
+from foreact.core.readers.options import Options
+from foreact.core.readers.tracks import choose_track, name_parallel
 from foreact.core.recording.activities import Stretch
+from foreact.core.recording.format import Header
 
 Labelled = tuple[NDArray[np.int32], NDArray[np.int64]]
 """A recording's label for each frame, and its parallel segments."""
 
 
-class Names:
+class _Names:
     """Numbers each action as it comes. Case does not count, unless a model tells the two apart."""
 
     def __init__(self, actions: Iterable[str], parallel: Iterable[str]) -> None:
@@ -33,8 +37,55 @@ class Names:
         return self.numbers.setdefault(name, len(self.numbers) - 1)
 
 
-def label(
-    stretches: Sequence[Stretch], rows: Sequence[Sequence[Annotation]], names: Names
+def label_all(
+    path: Path,
+    stretches: Mapping[str, Stretch],
+    rows: dict[str, list[Annotation]],
+    options: Options,
+) -> tuple[tuple[str, ...], tuple[str, ...], dict[str, Labelled]]:
+    """The actions, the parallel ones, and each recording's labels as positions in those."""
+    models: list[Header | Signature] = [each.header for each in stretches.values()]
+    models += [options.model] if options.model else []
+    beside = [action for each in models for action in each.parallel]
+    beside += _name_tracks(path, rows, options)
+    names = _Names((action for each in models for action in each.actions), beside)
+    labelled: dict[str, Labelled] = {}
+    for _, group in groupby(stretches, lambda name: stretches[name].activity):
+        own = list(group)
+        found = _label([stretches[name] for name in own], [rows[name] for name in own], names)
+        labelled.update(zip(own, found, strict=True))
+
+    # An action that was wholly corrected away is not among them.
+    used = {n for main, other in labelled.values() for n in (*runs(main)[:, 2], *other[:, 2])}
+    present = sorted(name for name, number in names.numbers.items() if number in used)
+    actions = tuple(name for name in present if name not in names.parallel)
+    parallel = tuple(name for name in present if name in names.parallel)
+    positions = np.full(len(names.numbers), UNLABELLED, np.int32)
+    for track in (actions, parallel):
+        positions[[names.numbers[name] for name in track]] = range(len(track))
+    for main, other in labelled.values():
+        main[:], other[:, 2] = positions[main], positions[other[:, 2]]
+    return actions, parallel, labelled
+
+
+def _name_tracks(path: Path, rows: dict[str, list[Annotation]], options: Options) -> list[str]:
+    """Rename the rows of all tracks but the main one as parallel actions, and list those."""
+    tracks = defaultdict[str, dict[str, None]](dict)
+    for row in (row for own in rows.values() for row in own):
+        tracks[row.track][row.action] = None
+    if not tracks:
+        return []
+    actions = {track: list(own) for track, own in tracks.items()}
+    names = name_parallel(actions, choose_track(path, actions, options), options)
+    for own in rows.values():
+        own[:] = (
+            row._replace(action=names.get((row.track, row.action), row.action)) for row in own
+        )
+    return list(names.values())
+
+
+def _label(
+    stretches: Sequence[Stretch], rows: Sequence[Sequence[Annotation]], names: _Names
 ) -> list[Labelled]:
     """For the stretches of one activity, with the table's `rows` for each.
 

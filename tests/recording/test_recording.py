@@ -242,6 +242,14 @@ def test_a_table_with_tracks_overwrites_no_track(tmp_path):
     assert (only.segments.tolist(), only.parallel.tolist()) == ([[0, 4, 0]], [[1, 2, 0]])
 
 
+def test_a_split_column_chooses_the_test_side(tmp_path):
+    for name in "abc":
+        with connection(tmp_path, name) as stream:
+            stream.append(FRAMES[:4])
+    write(tmp_path, {"annotations.csv": "video,start,end,action,split\nb,0,4,x,test\n"})
+    assert [each.name[0] for each in read_dataset(tmp_path).test] == ["b"]
+
+
 def test_pooled_steps_come_back_as_steps(tmp_path):
     model, steps = changed(statistics=("mean", "spread"), fps=50), numbers(4, width=10)
     with connection(tmp_path, model=model, pooled=True) as stream:
