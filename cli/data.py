@@ -1,15 +1,16 @@
 """`foreact inspect`."""
 
+from dataclasses import asdict
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated, Any
+from typing import TYPE_CHECKING, Annotated
 
 import typer
 
-from foreact.cli import dataset_options as opt
+from foreact.cli.dataset_options import DataOptions, Split
+from foreact.cli.option_groups import with_option_groups
 from foreact.cli.terminal import plain, print_json, print_table, say
 
 if TYPE_CHECKING:
-    from foreact.core.dataset import Dataset
     from foreact.core.manifest import Manifest
     from foreact.core.readers.summary import Summary
 
@@ -19,15 +20,11 @@ MAX_RECORDINGS_SHOWN = 40
 
 
 @app.command()
+@with_option_groups
 def inspect(
     path: Annotated[Path, typer.Argument(metavar="DATA|BUNDLE")],
-    fps: opt.Fps = None,
-    split: opt.Split = None,
-    track: opt.Track = None,
-    features: opt.Features = None,
-    labels_only: opt.LabelsOnly = False,
-    layout: opt.Layout = None,
-    label_fps: opt.LabelFps = None,
+    reading: DataOptions,
+    split: Split = None,
     as_json: Annotated[bool, typer.Option("--json", help="Print JSON, with every detail.")] = False,
 ) -> None:
     """Show what is read from a dataset or a bundle, and what is wrong with it."""
@@ -36,60 +33,16 @@ def inspect(
     from foreact.core.readers.recorded import start_times
     from foreact.core.readers.summary import summarise
     from foreact.runtime.model import locate
+    from foreact.training.datasets import preview_dataset
 
     path = locate(path)
     if (path / MANIFEST).is_file():
         manifest = Manifest.read(path)
         manifest.verify(path)
         return print_json(manifest.model_dump()) if as_json else _print_bundle(manifest)
-    dataset = _read_as_it_stands(
-        path,
-        fps=fps,
-        split=split,
-        track=track,
-        features=features,
-        labels_only=labels_only,
-        layout=layout,
-        label_fps=label_fps,
-    )
+    dataset = preview_dataset(path, split=split, **asdict(reading))
     summary = summarise(dataset, list_splits(path), start_times(path))
     return print_json(summary.model_dump()) if as_json else _print_dataset(summary)
-
-
-def _read_as_it_stands(path: Path, **options: Any) -> "Dataset":
-    """The labels can be shown without choosing a split, extracting videos or knowing the rate."""
-    from dataclasses import replace
-
-    from foreact.core.errors import DataError
-    from foreact.core.readers import read_dataset
-    from foreact.video.dataset import plan
-    from foreact.video.extraction import pending
-
-    def labels_alone(why: str) -> "Dataset":
-        dataset = _read_as_it_stands(path, **options | {"features": None, "labels_only": True})
-        return replace(dataset, notes=(*dataset.notes, f"these are the labels alone: {why}"))
-
-    observed = not options["labels_only"]
-    if observed and options["features"] is None and (work := plan(path, None, options["fps"])):
-        if todo := pending(work.videos, work.out):
-            return labels_alone(f"{len(todo)} videos are yet to be extracted, as train will do")
-        options["features"] = work.out
-    try:
-        return read_dataset(path, **options)
-    except DataError as error:
-        if error.code == "split_required":
-            return _read_as_it_stands(path, **options | {"split": _first_split(path)})
-        if error.code == "fps_required" and observed:
-            return labels_alone("pass --fps to check them against the features")
-        raise
-
-
-def _first_split(path: Path) -> str:
-    from foreact.core.readers import list_splits
-
-    first = list_splits(path)[0]
-    say(f"note: showing split {first}; --split chooses another")
-    return first
 
 
 def _print_dataset(summary: "Summary") -> None:
@@ -101,12 +54,17 @@ def _print_dataset(summary: "Summary") -> None:
         length=f"{summary.seconds:,.1f} s, of which {summary.unlabelled:,.1f} s are unlabelled",
         segments=summary.segments,
         observed=f"{observed}{made_by}, at {rates or 0} frames a second",
+        columns=", ".join(summary.columns) or None,
     )
     print()
     print_table(
         ["action", "segments", "seconds"],
         ([name, summary.occurrences[name], f"{s:.1f}"] for name, s in summary.actions.items()),
     )
+    if summary.parallel:
+        print()
+        rows = ([name, f"{seconds:.1f}"] for name, seconds in summary.parallel.items())
+        print_table(["in other tracks", "seconds"], rows)
     # Recorded streams are all listed, because users need their names to label them.
     recorded = any(each.started for each in summary.details)
     if recorded or summary.recordings <= MAX_RECORDINGS_SHOWN:

@@ -5,6 +5,7 @@ A model stores a trace of each recording. Names alone would not do, since people
 """
 
 import hashlib
+import re
 from collections import defaultdict
 from collections.abc import Iterable, Sequence
 from typing import NamedTuple, Self
@@ -20,6 +21,8 @@ MAX_TIMES = 12
 SAMPLED_ROWS = 64
 SURE_BITS = 30
 """Label times that agree so far beyond chance belong to one performance."""
+_STREAM = re.compile(r"@\d{8}T\d{6}-\w{9}$")
+"""No two recorded streams have one name."""
 
 
 class Trace(NamedTuple):
@@ -69,17 +72,35 @@ def recognise(
     recordings: Iterable[Recording], provenance: Provenance
 ) -> dict[Recording, frozenset[str]]:
     """For each recording that the model has met, the lists of `provenance` that have it."""
-    stored = [(text, role) for role in ROLES for text in getattr(provenance, role)]
     roles = defaultdict(set)
-    for text, role in stored:
-        roles[text.partition(" ")[0]].add(role)
-    traces = _Traces([Trace.parse(text) for text in dict(stored) if " " in text])
-    known = {}
-    for each in recordings:
-        same = [each.fingerprint] if each.fingerprint in roles else traces.like(each)
-        if same:
-            known[each] = frozenset(role for fingerprint in same for role in roles[fingerprint])
-    return known
+    for role in ROLES:
+        for text in getattr(provenance, role):
+            roles[text.partition(" ")[0]].add(role)
+    return {
+        each: frozenset(role for fingerprint in same for role in roles[fingerprint])
+        for each, same in _matches(recordings, provenance).items()
+        if same
+    }
+
+
+def missing(recordings: Iterable[Recording], provenance: Provenance) -> int:
+    """How many of the recordings that the model has met are not among these."""
+    found = _matches(recordings, provenance).values()
+    return len(_stored(provenance).keys() - {each for same in found for each in same})
+
+
+def _stored(provenance: Provenance) -> dict[str, str]:
+    """By fingerprint. Models of format 1 have no more than that."""
+    return {text.partition(" ")[0]: text for role in ROLES for text in getattr(provenance, role)}
+
+
+def _matches(recordings: Iterable[Recording], provenance: Provenance) -> dict[Recording, list[str]]:
+    stored = _stored(provenance)
+    traces = _Traces([Trace.parse(text) for text in stored.values() if " " in text])
+    return {
+        each: [each.fingerprint] if each.fingerprint in stored else traces.like(each)
+        for each in recordings
+    }
 
 
 class _Traces:
@@ -110,7 +131,8 @@ class _Traces:
         near = as_many & ((apart <= min(1, gap / 4)).sum(1) == count)
         features = (self.features == own.features) & (own.features != "-")
 
-        named = (self.names == own.name) & (features | near | (2 * equal > count))
+        unique = bool(_STREAM.search(recording.name))
+        named = (self.names == own.name) & (unique | features | near | (2 * equal > count))
         if named.any():
             return [self.traces[place].fingerprint for place in np.flatnonzero(named).tolist()]
         # Times that were typed in whole seconds agree more easily than their frames would say.

@@ -1,14 +1,16 @@
 """Datasets ready for use: their videos extracted, and in the form that a model takes."""
 
 from collections.abc import Sequence
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
 from foreact.core.dataset import Dataset
+from foreact.core.errors import DataError
 from foreact.core.info import Backbone
 from foreact.core.manifest import Manifest
 from foreact.core.progress import Progress, silent
-from foreact.core.readers import read_dataset
+from foreact.core.readers import list_splits, read_dataset
 from foreact.core.readers.for_model import fit_to_model
 from foreact.video.dataset import plan
 from foreact.video.extraction import extract, pending
@@ -44,3 +46,27 @@ def load_datasets(
         return fit_to_model(dataset, model) if model else dataset
 
     return [load(path, features if path == paths[0] else None) for path in paths]
+
+
+def preview_dataset(path: Path, *, backbone: str | None = None, **options: Any) -> Dataset:
+    """As much as can be read without choosing a split, extracting videos or knowing the rate."""
+    why = None
+    own = options["features"] is not None or options["labels_only"]
+    if not own and (work := plan(path, backbone, options["fps"])):
+        options["features"] = work.out
+        if todo := pending(work.videos, work.out):
+            why = f"{len(todo)} videos are yet to be extracted, as train will do"
+    while True:
+        alone: dict[str, Any] = {"features": None, "labels_only": True} if why else {}
+        try:
+            dataset = read_dataset(path, **options | alone)
+        except DataError as error:
+            if error.code == "split_required":
+                options["split"] = list_splits(path)[0]
+            elif error.code == "fps_required" and not why:
+                why = "pass --fps to check them against the features"
+            else:
+                raise
+        else:
+            notes = [f"these are the labels alone: {why}"] if why else []
+            return replace(dataset, notes=(*dataset.notes, *notes))

@@ -11,20 +11,22 @@ from foreact.core.info import Signature
 from foreact.core.question import Timing
 from foreact.core.readers import egotopo, epic, mstcn, plain, recorded
 from foreact.core.readers.extracted import read_backbone
-from foreact.core.readers.features import Layout, find_folder
+from foreact.core.readers.features import find_folder
 from foreact.core.readers.labels import read_labels
-from foreact.core.readers.observed import read_frames
-from foreact.core.readers.options import Options
+from foreact.core.readers.observed import Input, read_frames, read_input
+from foreact.core.readers.options import Layout, Options
 from foreact.core.readers.splits import ALL, HELD_OUT, subject_hash
 
 __all__ = [
     "ALL",
     "HELD_OUT",
+    "Input",
     "Layout",
     "list_splits",
     "make_dataset",
     "read_dataset",
     "read_frames",
+    "read_input",
     "read_labels",
     "subject_hash",
 ]
@@ -74,13 +76,8 @@ def read_dataset(
         backbone=backbone,
     )
     dataset = reader.read(path, options)
-    dataset = replace(
-        dataset,
-        name=path.absolute().stem,
-        backbone=dataset.backbone or backbone,
-        notes=(*options.notes, *dataset.notes),
-    )
-    return _on_both_sides(dataset, split)
+    dataset = replace(dataset, name=path.absolute().stem, backbone=dataset.backbone or backbone)
+    return _finished(dataset, options)
 
 
 def make_dataset(
@@ -98,12 +95,13 @@ def make_dataset(
     """
     if fps is not None:
         parse(Timing, {"fps": fps})
-    options = Options(fps=fps, split=split, track=track, layout=layout)
-    return _on_both_sides(plain.from_memory(rows, features, options), split)
+    options = Options(fps=fps, split=split, track=track, layout=layout, arrays=features)
+    return _finished(plain.from_memory(rows, options), options)
 
 
-def _on_both_sides(dataset: Dataset, split: int | str | None) -> Dataset:
-    if split != ALL:
+def _finished(dataset: Dataset, options: Options) -> Dataset:
+    dataset = replace(dataset, notes=tuple(dict.fromkeys([*options.notes, *dataset.notes])))
+    if options.split != ALL:
         return dataset
     everything = dataset.train + dataset.test
     return replace(dataset, train=everything, test=everything, split=ALL)
@@ -122,5 +120,5 @@ def _format(path: Path) -> Format:
             return each
     raise DataError(
         f"expected a dataset at {path}, found no annotations.csv (with the columns video, start, "
-        "end and action), groundTruth/ or other known layout"
+        "end and action), annotation tool's export, groundTruth/ or other known layout"
     )

@@ -1,10 +1,11 @@
-"""`annotations.csv`: who did what and when, in seconds."""
+"""Who did what and when, in seconds: the one path for tables, exports and rows in memory."""
 
 import math
 import re
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping
+from contextlib import suppress
 from pathlib import Path
-from typing import NamedTuple
+from typing import NamedTuple, TypeAlias
 
 import numpy as np
 from numpy.typing import NDArray
@@ -12,8 +13,10 @@ from numpy.typing import NDArray
 from foreact.core.dataset import UNLABELLED
 from foreact.core.errors import DataError, quoted
 from foreact.core.info import END
-from foreact.core.readers import arrays, table
-from foreact.core.readers.labels import UNKNOWN
+from foreact.core.readers import exports, features, table
+from foreact.core.readers.cells import decimal_marks, seconds
+from foreact.core.readers.labels import UNKNOWN, tidy
+from foreact.core.readers.options import Options
 from foreact.core.readers.problems import Problems
 
 VIDEO_SUFFIXES = (
@@ -40,11 +43,8 @@ OPTIONAL = {
     "track": ("track", "tier", "track_name", "tier_name", "tier_id"),
     "split": ("split", "subset", "fold"),
 }
-MAX_SECONDS = 1e7
-
-_CLOCK = re.compile(r"(?:(\d+):(?=[0-5]?\d:))?(\d+):([0-5]?\d(?:[.,]\d*)?)")
-_NUMBER = re.compile(r"\+?(\d+[.,]?\d*|[.,]\d+)([eE][-+]?\d+)?")
-_GROUPED = re.compile(r"[1-9]\d{0,2}([., '])\d{3}(?:\1\d{3})*(?:(?!\1)[.,]\d+)?")
+SUFFIXES = (*table.SUFFIXES, *exports.SUFFIXES)
+_MEDIA = (*VIDEO_SUFFIXES, *features.SUFFIXES, ".wav", ".mp3")
 
 
 class Annotation(NamedTuple):
@@ -61,6 +61,12 @@ class Annotation(NamedTuple):
         first = frame_at(self.start, fps)
         return first, max(frame_at(self.end, fps), first + 1)
 
+    def moved(self, seconds: float) -> "Annotation":
+        return self._replace(start=self.start + seconds, end=self.end + seconds)
+
+
+Annotations: TypeAlias = Mapping[str, list[Annotation]]
+
 
 def find_table(path: Path) -> Path | None:
     """`path` itself if it is a table, or the annotations in that folder."""
@@ -76,54 +82,112 @@ def find_table(path: Path) -> Path | None:
     return found[0] if found else None
 
 
-def read_annotations(path: Path, problems: Problems) -> dict[str, list[Annotation]]:
-    rows, separator = table.read_table(path, REQUIRED, OPTIONAL, problems)
-    return check_rows(rows, problems, separator)
+def find_annotations(path: Path) -> list[Path]:
+    """The files that may hold a dataset's labels."""
+    if found := find_table(path):
+        return [found]
+    folder = path / "annotations" if (path / "annotations").is_dir() else path
+    files = sorted(folder.iterdir()) if folder.is_dir() else [path]
+    return [each for each in files if each.suffix.lower() in SUFFIXES and each.name[0] not in ".~"]
+
+
+def read_annotations(
+    path: Path, problems: Problems, options: Options | None = None
+) -> dict[str, list[Annotation]]:
+    """From a file, or from a folder's files, of which each may be one recording's."""
+    options, tables, others = options or Options(), [], {}
+    for file in find_annotations(path):
+        with problems.gather():
+            try:
+                tables.append(_read_file(file, options, problems))
+            except table.NoHeader as error:
+                others[file.name] = error
+    if others and not tables:
+        problems.check()
+        raise next(iter(others.values()))
+    if others:
+        options.notes.append(f"found no annotations in {quoted(list(others))}")
+    if not tables:
+        problems.check()
+    return check_rows(tables, options, problems)
+
+
+def _read_file(file: Path, options: Options, problems: Problems) -> table.Table:
+    with suppress(table.NoHeader):
+        if file.suffix.lower() in (".eaf", ".json") or not table.has_columns(file, REQUIRED):
+            return table.Table(exports.read_export(file, options, problems))
+    if file.suffix.lower() == ".json":
+        raise table.NoHeader(f"{file}: expected the JSON of ActivityNet, VIA or Label Studio")
+    if file.stem.lower() == "annotations" or table.has_columns(file, {"video": REQUIRED["video"]}):
+        return table.read_table(file, REQUIRED, OPTIONAL, problems)
+    rows, separator = table.read_table(
+        file, {**TIMES, "action": REQUIRED["action"]}, OPTIONAL, problems
+    )
+    return table.Table(
+        [(where, row | {"video": tidy(file.stem)}) for where, row in rows], separator
+    )
 
 
 def check_rows(
-    rows: Sequence[table.Row], problems: Problems, separator: str = ""
+    tables: Iterable[table.Table], options: Options, problems: Problems
 ) -> dict[str, list[Annotation]]:
     """Each recording's sound rows, in the order in which they cover one another.
 
     Where segments overlap the one that started last wins, and of two that start together the
     shorter.
     """
-    marks = _decimal_marks((row.get(time, "") for _, row in rows for time in TIMES), separator)
-    recordings: dict[str, list[Annotation]] = {}
+    recordings: dict[str, dict[object, Annotation]] = {}
     spellings: dict[tuple[str, str], str] = {}
-    for where, row in rows:
-        faults = [f"{column} is empty" for column in REQUIRED if not row.get(column)]
-        times = []
-        for column in filter(row.get, TIMES):
-            try:
-                times.append(_seconds(row[column], marks))
-            except ValueError as error:
-                faults.append(f"{column}: expected {error}, got {quoted(row[column])}")
-        if len(times) == 2 and times[1] <= times[0]:
-            faults.append(f"expected an end after the start {row['start']}, got {row['end']}")
-        name = recording_name(row.get("video", ""))
-        action, subject = row.get("action", ""), row.get("subject", "")
-        if action == END:
+    skipped: dict[str, list[str]] = {"point events": [], "repeated rows": []}
+    for where, row, times, faults in (each for one in tables for each in _timed(one)):
+        row["video"] = recording_name(row["video"])
+        if row["action"] == END:
             faults.append(f"{END} is learned from where a recording stops; remove this row")
         # A slip of case would split a recording or a class, or put one person on both sides.
-        for column, text in (("video", name), ("action", action), ("subject", subject)):
-            if (usual := spellings.setdefault((column, text.casefold()), text)) != text:
-                faults.append(f"expected {quoted(usual)} as spelled above, got {quoted(text)}")
+        for column in ("video", "action", "subject", "track"):
+            usual = spellings.setdefault((column, row[column].casefold()), row[column])
+            if usual != row[column]:
+                faults.append(
+                    f"expected {quoted(usual)} as spelled above, got {quoted(row[column])}"
+                )
         if faults:
             problems.add(where, "; ".join(faults))
+        elif times[0] == times[1]:
+            skipped["point events"].append(where)
         else:
-            annotation = Annotation(
-                times[0],
-                times[1],
-                action,
-                where,
-                subject,
-                row.get("track", ""),
-                row.get("split", ""),
+            own = recordings.setdefault(row["video"], {})
+            if (key := (*times, row["action"], row["track"])) in own:
+                skipped["repeated rows"].append(where)
+            more = row["subject"], row["track"], row["split"]
+            own.setdefault(key, Annotation(times[0], times[1], row["action"], where, *more))
+    for what, places in skipped.items():
+        if places:
+            options.notes.append(f"{what} are skipped: {len(places)}, the first at {places[0]}")
+    return {name: in_order(recordings[name].values()) for name in sorted(recordings)}
+
+
+def _timed(given: table.Table) -> Iterator[tuple[str, dict[str, str], list[float], list[str]]]:
+    """Each row with all columns, its start and end, and its faults."""
+    cells = [row.get(time, "") for _, row in given.rows for time in TIMES]
+    marks = decimal_marks(cells, given.separator)
+    typed = any(re.fullmatch(r"\d+:\d\d", cell) for cell in cells)
+    for where, row in given.rows:
+        row = dict.fromkeys(REQUIRED | OPTIONAL, "") | row
+        faults, times = [f"{column} is empty" for column in REQUIRED if not row[column]], []
+        for column in filter(row.get, TIMES):
+            # Among times typed as m:ss, a spreadsheet makes 25:30:00 of 25:30.
+            text = (
+                re.sub(r"^((2[4-9]|[3-9]\d|\d{3}):\d\d):00$", r"\1", row[column])
+                if typed
+                else row[column]
             )
-            recordings.setdefault(name, []).append(annotation)
-    return {name: in_order(recordings[name]) for name in sorted(recordings)}
+            try:
+                times.append(seconds(text, marks))
+            except ValueError as error:
+                faults.append(f"{column}: expected {error}, got {quoted(row[column])}")
+        if len(times) == 2 and times[1] < times[0]:
+            faults.append(f"expected an end after the start {row['start']}, got {row['end']}")
+        yield where, row, times, faults
 
 
 def in_order(annotations: Iterable[Annotation]) -> list[Annotation]:
@@ -134,7 +198,7 @@ def recording_name(cell: str) -> str:
     r"""`videos\day 1\a.mp4` is `day 1/a`."""
     name = cell.replace("\\", "/")
     stem, dot, suffix = name.rpartition(".")
-    if stem and (dot + suffix).lower() in VIDEO_SUFFIXES + arrays.SUFFIXES:
+    if stem and (dot + suffix).lower() in _MEDIA:
         return re.sub(r"^(\./)?((videos|features)/)?", "", stem)
     return name
 
@@ -155,36 +219,3 @@ def to_segments(
 def frame_at(seconds: float, fps: float) -> int:
     """The first frame whose middle is not before `seconds`."""
     return math.ceil(seconds * fps - 0.5 - 1e-6)
-
-
-def _decimal_marks(cells: Iterable[str], separator: str) -> set[str]:
-    """The marks that the file plainly uses before decimals, going by all of its times."""
-    marks = {
-        match[1]
-        for cell in cells
-        if (match := re.search(r"([.,])\d+$", cell)) and not _could_be_thousands(cell)
-    }
-    return marks or ({"."} if separator in ("", ",") else {".", ","})
-
-
-def _could_be_thousands(text: str) -> bool:
-    return bool(re.fullmatch(r"[1-9]\d{0,2}[.,]\d{3}", text))
-
-
-def _seconds(text: str, marks: set[str]) -> float:
-    """Raises a `ValueError` that says what was expected."""
-    text = text.removesuffix("s").rstrip()
-    if clock := _CLOCK.fullmatch(text):
-        hours, minutes, seconds = (float(part.replace(",", ".")) for part in clock.groups("0"))
-        value = hours * 3600 + minutes * 60 + seconds
-    elif _could_be_thousands(text) and text[-4] not in marks:
-        raise ValueError(f"a number in which {text[-4]!r} cannot be a thousands mark")
-    elif _NUMBER.fullmatch(text):
-        value = float(text.replace(",", "."))
-    elif grouped := _GROUPED.fullmatch(text):
-        value = float(text.replace(grouped[1], "").replace(",", "."))
-    else:
-        raise ValueError("seconds from 0 up, or h:mm:ss.f")
-    if value > MAX_SECONDS:
-        raise ValueError("a time since the start of the recording")
-    return value

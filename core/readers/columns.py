@@ -26,7 +26,7 @@ def model_columns(model: Signature, found: Sequence[str]) -> tuple[str, ...]:
     """Class scores may be headed by their actions, or by anything else."""
     if model.input == "features":
         return model.columns
-    actions = tuple(action.casefold() for action in model.actions[: model.feature_dim])
+    actions = tuple(action.casefold() for action in model.vocabulary)
     return () if set(actions).isdisjoint(found) else actions
 
 
@@ -38,4 +38,6 @@ def arranged(where: object, dataset: Dataset, wanted: tuple[str, ...]) -> Datase
 
 
 def _picked(recording: Recording, order: list[int]) -> Recording:
-    return replace(recording, features=lambda: recording.frames()[:, order])
+    blocks = len(recording.pooled.statistics) if recording.pooled else 1
+    places = [block * len(order) + place for block in range(blocks) for place in order]
+    return replace(recording, features=lambda: recording.frames()[:, places])

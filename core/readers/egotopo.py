@@ -36,7 +36,8 @@ def recognises(path: Path) -> bool:
 
 
 def list_splits(path: Path) -> list[str]:
-    return sorted(file.stem[6:-8] for file in path.glob("train_*_nframes.csv"))
+    files = [*path.glob("train_*_nframes.csv"), *path.glob("train_S[0-9].csv")]
+    return sorted({file.stem[6:].removesuffix("_nframes") for file in files})
 
 
 def read(path: Path, options: Options) -> Dataset:
@@ -44,13 +45,13 @@ def read(path: Path, options: Options) -> Dataset:
     split = choose_split(path, list_splits(path), options.split)
     scale = fps / (options.label_fps or fps)
     train, test = (
-        _read_side(path, f"{side}_{split}", scale, problems) for side in ("train", "val")
+        _read_side(path, f"{side}_{split}", scale, options, problems) for side in ("train", "val")
     )
     videos = train | test
     for name in sorted(train.keys() & test.keys()):
         problems.add(path, f"split {split} trains and tests on {quoted(name)}")
     lengths = {name: video.frames for name, video in videos.items()}
-    features, notes = pair(options.features, lengths, fps, options.layout, problems)
+    features, notes = pair(lengths, fps, options, problems), options.notes
     problems.check()
 
     highest = np.concatenate([video.segments for video in videos.values()]).max(axis=0, initial=0)
@@ -95,7 +96,6 @@ def read(path: Path, options: Options) -> Dataset:
         test=tuple(map(recording, test)),
         feature_dim=verbs + nouns if multi_hot else feature_dim(features),
         columns=column_names(features),
-        notes=tuple(notes),
     )
 
 
@@ -115,15 +115,20 @@ def _finished(video: Video, verbs: int, nouns: int, shown: int) -> Rows:
     return frames
 
 
-def _read_side(path: Path, side: str, scale: float, problems: Problems) -> dict[str, Video]:
+def _read_side(
+    path: Path, side: str, scale: float, options: Options, problems: Problems
+) -> dict[str, Video]:
     """`scale` turns the files' frame numbers into the dataset's."""
-    lengths = {
-        name: max(round(frames * scale), 1)
-        for _, name, (frames,) in _read_rows(path / f"{side}_nframes.csv", [MAX_FRAMES], problems)
-    }
-    segments: dict[str, list[tuple[int, ...]]] = {name: [] for name in sorted(lengths)}
     limits = [MAX_FRAMES, MAX_FRAMES, MAX_CLASS, MAX_CLASS]
-    for where, name, (start, stop, *classes) in _read_rows(path / f"{side}.csv", limits, problems):
+    listed, file = _read_rows(path / f"{side}.csv", limits, problems), path / f"{side}_nframes.csv"
+    if file.exists():
+        ends = [(frames, name) for _, name, (frames,) in _read_rows(file, [MAX_FRAMES], problems)]
+    else:
+        ends = sorted((numbers[1], name) for _, name, numbers in listed)
+        options.notes.append(f"without {file.name}, each video ends with its last segment")
+    lengths = {name: max(round(frames * scale), 1) for frames, name in ends}
+    segments: dict[str, list[tuple[int, ...]]] = {name: [] for name in sorted(lengths)}
+    for where, name, (start, stop, *classes) in listed:
         if name not in lengths:
             problems.add(where, f"found no length for {quoted(name)} in {side}_nframes.csv")
         elif stop <= start:

@@ -1,62 +1,33 @@
 """A folder of feature files, a file a recording: which way they lie, and opening them lazily."""
 
+import io
 import os
-import tempfile
-import weakref
-from collections import Counter
-from collections.abc import Callable, Iterable, Mapping
-from dataclasses import dataclass, replace
+from collections import Counter, defaultdict
+from collections.abc import Iterable, Mapping
+from dataclasses import replace
 from pathlib import Path
-from typing import Any, Literal, TypeAlias
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from foreact.core.errors import DataError, quoted
-from foreact.core.readers.arrays import SUFFIXES, checked, read_array
+from foreact.core.readers.arrays import Features as Features
+from foreact.core.readers.arrays import Scratch as Scratch
+from foreact.core.readers.arrays import from_array, read_npy
 from foreact.core.readers.columns import column_order
+from foreact.core.readers.holes import describe_holes
 from foreact.core.readers.labels import tidy
-from foreact.core.readers.problems import Problems
-from foreact.core.rows import Rows
+from foreact.core.readers.options import Layout, Options
+from foreact.core.readers.problems import Problems, open_file
 
-Layout: TypeAlias = Literal["TD", "DT"]
-"""TD has a row a frame; DT has a column a frame."""
-
-
-@dataclass(frozen=True)
-class Features:
-    """A checked array [T, D] that is mapped only when called, so it holds no file open."""
-
-    path: Path
-    shape: tuple[int, int]
-    open: Callable[[], Rows]
-    transposed: bool = False
-    columns: tuple[str, ...] = ()
-
-    def __call__(self) -> Rows:
-        rows = np.asarray(self.open())
-        return (rows.T if self.transposed else rows)[: self.shape[0]]
-
-    def turned(self) -> "Features":
-        return replace(self, shape=self.shape[::-1], transposed=not self.transposed, columns=())
-
-    def trimmed(self, frames: int) -> "Features":
-        return replace(self, shape=(frames, self.shape[1]))
+SUFFIXES = (".npy", ".csv", ".txt", ".tsv")
 
 
-class Scratch:
-    """One nameless temporary file for arrays that cannot be mapped where they are, such as text."""
-
-    def __init__(self) -> None:
-        self._file = tempfile.TemporaryFile()  # noqa: SIM115 - it lives as long as its arrays
-        weakref.finalize(self, self._file.close)
-
-    def keep(self, path: Path, chunks: Iterable[Rows]) -> Features:
-        shape, offset = (0, 0), self._file.seek(0, os.SEEK_END)
-        for chunk in chunks:
-            self._file.write(np.ascontiguousarray(chunk, np.float32).data)
-            shape = shape[0] + len(chunk), chunk.shape[1]
-        self._file.flush()
-        return Features(path, shape, lambda: np.memmap(self._file, np.float32, "r", offset, shape))
+class Wanted(NamedTuple):
+    where: object
+    """Where the recording was named."""
+    labelled: tuple[float, float]
+    """From when to when its labels go."""
 
 
 def find_folder(dataset: Path, features: Path | str | None) -> Path | None:
@@ -81,70 +52,70 @@ def find_files(folder: Path, suffixes: tuple[str, ...] = SUFFIXES) -> dict[str, 
     return {tidy(file.relative_to(folder).with_suffix("").as_posix()): file for file in files}
 
 
-def open_features(
-    folder: Path, wanted: Mapping[str, object], problems: Problems
-) -> dict[str, Features]:
-    """The usable files, checked from end to end and as stored.
+def read_features(
+    source: Path | tuple[str, Any],
+    scratch: Scratch,
+    options: Options,
+    labelled: tuple[float, float] | None = None,
+) -> Features:
+    """A file, or a name with an array or a data frame, as stored."""
+    if isinstance(source, Path) and source.suffix.lower() == ".npy":
+        return read_npy(source)
+    path = source if isinstance(source, Path) else Path(f"features[{source[0]!r}]")
+    if isinstance(source, tuple) and not hasattr(source[1], "columns"):
+        try:
+            return from_array(path, np.asarray(source[1]))
+        except ValueError:
+            raise DataError(f"{path}: expected numbers [T, D], got uneven rows") from None
+    # Arrow takes a while to load, and only text needs it.
+    from foreact.core.readers.logs import as_text, read_log
 
-    `wanted` says where each recording was named. A file in a subfolder also goes by its own name,
-    if no other has it.
+    with open_file(path) if isinstance(source, Path) else io.BytesIO(as_text(source[1])) as file:
+        return read_log(path, file, scratch, options, labelled)
+
+
+def open_features(
+    wanted: Mapping[str, Wanted], options: Options, problems: Problems
+) -> dict[str, Features]:
+    """The usable ones, checked from end to end and as stored.
+
+    A file in a subfolder also goes by its own name, if no other has it.
     """
-    files = find_files(folder)
+    files = find_files(options.features) if options.features else {}
     stems = Counter(name.rpartition("/")[2] for name in files)
-    by_stem = {name.rpartition("/")[2]: file for name, file in files.items()}
-    files = {stem: file for stem, file in by_stem.items() if stems[stem] == 1} | files
-    opened, scratch, usual = {}, Scratch(), tuple[str, ...]()
-    for name, where in wanted.items():
-        if name not in files:
+    sources: dict[str, Any] = {name.rpartition("/")[2]: file for name, file in files.items()}
+    sources = {stem: file for stem, file in sources.items() if stems[stem] == 1} | files
+    sources |= {tidy(str(each[0])): each for each in (options.arrays or {}).items()}
+    opened, scratch, usual, notes = {}, Scratch(), tuple[str, ...](), defaultdict(list)
+    for name, (where, labelled) in wanted.items():
+        if name not in sources:
             problems.add(where, f"found no features for {quoted(name)} (.npy, .csv or .txt)")
             continue
         with problems.gather():
-            rows, columns = read_array(path := files[name])
-            usual = usual or columns
-            # Another count of columns is for `orient` to judge: they may be frames.
-            if len(columns) == len(usual) and (order := column_order(path, columns, usual)):
-                rows, columns = rows[:, order], usual
-            mapped = isinstance(rows, np.memmap)
-            kept = _in_place(path, rows.shape) if mapped else scratch.keep(path, [rows])
-            opened[name] = replace(kept, columns=columns)
+            each = read_features(sources[name], scratch, options, labelled)
+            usual = usual or each.columns
+            if options.layout != "DT" and (order := column_order(each.path, each.columns, usual)):
+                each = each.picked(order)
+            opened[name] = each
+            for note in each.notes:
+                notes[note].append(each.path)
+    for note, (path, *others) in notes.items():
+        options.notes.append(f"{path}{f' and {len(others)} more' if others else ''}: {note}")
     return opened
 
 
-def hold_features(
-    given: Mapping[str, Any], wanted: Mapping[str, object], problems: Problems
-) -> dict[str, Features]:
-    """`open_features` for arrays in memory."""
-    held, arrays = {}, {tidy(str(name)): array for name, array in given.items()}
-    for name, where in wanted.items():
-        if name not in arrays:
-            problems.add(where, f"found no features for {quoted(name)}")
-            continue
-        with problems.gather():
-            rows = checked(path := Path(f"features[{name!r}]"), np.asarray(arrays[name]))
-            held[name] = Features(path, (rows.shape[0], rows.shape[1]), rows.view)
-    return held
-
-
-def _in_place(path: Path, shape: tuple[int, ...]) -> Features:
-    whole = path.absolute()
-    return Features(path, (shape[0], shape[1]), lambda: np.load(whole, "r").reshape(shape))
-
-
 def pair(
-    folder: Path | None,
-    lengths: Mapping[str, int],
-    fps: float,
-    layout: Layout | None,
-    problems: Problems,
-) -> tuple[dict[str, Features], list[str]]:
-    """Features for labels of these lengths, never longer, and a note if either is trimmed."""
-    if folder is None:
-        return {}, []
-    stored = open_features(folder, dict.fromkeys(lengths, folder), problems)
+    lengths: Mapping[str, int], fps: float, options: Options, problems: Problems
+) -> dict[str, Features]:
+    """Features for frame labels of these lengths, and never longer."""
+    if options.features is None:
+        return {}
+    wanted = {name: Wanted(options.features, (0, size / fps)) for name, size in lengths.items()}
+    stored = open_features(wanted, replace(options, fps=fps), problems)
     features, differences = {}, []
-    for name, each in orient(stored, lengths, fps, layout, problems).items():
+    for name, each in orient(stored, lengths, fps, options.layout, problems).items():
         frames, expected = each.shape[0], lengths[name]
-        if abs(frames - expected) > slack(expected, fps):
+        if abs(frames - expected) > slack(expected, fps) or each.start:
             problems.add(
                 each.path,
                 f"expected {expected} frames like its labels, got {frames}; if their rates "
@@ -152,7 +123,10 @@ def pair(
             )
         differences.append(frames - expected)
         features[name] = each.trimmed(min(frames, expected))
-    return features, trim_notes(differences)
+    with problems.gather():
+        options.notes.extend(describe_holes((each, fps) for each in features.values()))
+    options.notes.extend(trim_notes(differences))
+    return features
 
 
 def slack(frames: int, fps: float) -> int:
@@ -190,6 +164,8 @@ def orient(
     """Every array as [T, D], by one layout for all. `lengths` are the labels', in frames."""
     if not stored:
         return {}
+    if any(each.fps for each in stored.values()):
+        layout = "TD"
     layout = layout or _settle(stored, lengths, fps)
     arrays = {name: each.turned() if layout == "DT" else each for name, each in stored.items()}
     width = Counter(each.shape[1] for each in arrays.values()).most_common(1)[0][0]
@@ -212,6 +188,8 @@ def _settle(stored: Mapping[str, Features], lengths: Mapping[str, int], fps: flo
         close = sum(abs(size - length) <= slack(length, fps) for size, length in sizes)
         return close, sum(size >= length - slack(length, fps) for size, length in sizes)
 
+    if any(each.columns for each in stored.values()) and evidence(0) >= evidence(1):
+        return "TD"
     # Frames are all of one width, so an axis with three sizes, against one, is time.
     sizes = [len({each.shape[axis] for each in stored.values()}) for axis in (0, 1)]
     if min(sizes) == 1 and max(sizes) > 2:

@@ -52,10 +52,10 @@ def read(path: Path, options: Options) -> Dataset:
         with problems.gather():
             labels[name] = _resampled(read_labels(files[name], actions), options.label_fps, fps)
     lengths = {name: len(own) for name, own in labels.items()}
-    features, notes = pair(options.features, lengths, fps, options.layout, problems)
+    features = pair(lengths, fps, options, problems)
     problems.check()
     if splits and options.split != ALL:
-        notes.append(f"the split is by the lists in splits/: this is {split}")
+        options.notes.append(f"the split is by the lists in splits/: this is {split}")
 
     subjects = subjects_from_names(files)
 
@@ -77,7 +77,6 @@ def read(path: Path, options: Options) -> Dataset:
         test=tuple(map(recording, test)),
         feature_dim=feature_dim(features),
         columns=column_names(features),
-        notes=tuple(notes),
     )
     return dataset if splits else split_by_hash(path, dataset, options.split)
 

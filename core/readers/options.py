@@ -1,11 +1,15 @@
 """What a user says about a dataset that its files do not."""
 
+from collections.abc import Mapping
 from dataclasses import dataclass, field
 from pathlib import Path
+from typing import Any, Literal, TypeAlias
 
 from foreact.core.errors import DataError
 from foreact.core.info import Backbone, Signature
-from foreact.core.readers.features import Layout
+
+Layout: TypeAlias = Literal["TD", "DT"]
+"""TD has a row a frame; DT has a column a frame."""
 
 LABEL_FPS = 100.0
 """Without features there are only times, and they are kept to a hundredth of a second."""
@@ -19,6 +23,8 @@ class Options:
     track: str | None = None
     features: Path | None = None
     """A folder that exists, or None where the labels are the observation."""
+    arrays: Mapping[str, Any] | None = None
+    """Features that a program holds, in place of a folder."""
     labels_only: bool = False
     layout: Layout | None = None
     backbone: Backbone | None = None

@@ -3,6 +3,7 @@
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
+from typing import IO
 
 from foreact.core.errors import DataError
 
@@ -45,18 +46,28 @@ def at(path: Path, line: int) -> str:
     return f"{path}, line {line}"
 
 
-def read_text(path: Path) -> str:
-    """A text file, with every kind of line end as a line feed."""
+def open_file(path: Path) -> IO[bytes]:
     try:
-        return path.read_text("utf-8-sig")
+        return path.open("rb")
+    except OSError as error:
+        raise DataError(f"{path}: {error.strerror}") from None
+
+
+def decode(path: Path, content: bytes, line: int = 1) -> str:
+    """`content`, which begins at `line`, with every kind of line end as a line feed."""
+    try:
+        return content.decode("utf-8-sig").replace("\r\n", "\n").replace("\r", "\n")
     except UnicodeDecodeError as error:
-        line = error.object.count(b"\n", 0, error.start) + 1
+        line += content.count(b"\n", 0, error.start)
         raise DataError(
             f"{at(path, line)}: expected UTF-8 text, got another encoding; save it as UTF-8 "
             '(in Excel, "CSV UTF-8")'
         ) from None
-    except OSError as error:
-        raise DataError(f"{path}: {error.strerror}") from None
+
+
+def read_text(path: Path) -> str:
+    with open_file(path) as file:
+        return decode(path, file.read())
 
 
 def read_lines(path: Path) -> list[tuple[int, str]]:

@@ -27,12 +27,14 @@ class Summary(BaseModel):
     segments: int = Field(description="As labelled, without filled gaps.")
     actions: dict[str, float] = Field(description="Each action's total seconds.")
     occurrences: dict[str, int] = Field(description="Each action's count of segments.")
+    parallel: dict[str, float] = Field(description="The same seconds for the other tracks.")
     seconds: float
     unlabelled: float
     train: int
     test: int
     splits: list[str]
     feature_dim: int | None
+    columns: list[str] = Field(description="The features that were kept, if they have names.")
     backbone: Backbone | None
     notes: list[str]
     details: list[RecordingSummary]
@@ -41,11 +43,13 @@ class Summary(BaseModel):
 def summarise(dataset: Dataset, splits: list[str], started: Mapping[str, datetime]) -> Summary:
     count, details = len(dataset.actions), []
     seconds, occurrences = np.zeros(count), np.zeros(count, int)
+    beside = np.zeros(len(dataset.parallel))
     sides = dict.fromkeys(dataset.test, "test") | dict.fromkeys(dataset.train, "train")
     for each in sorted(sides, key=lambda recording: recording.name):
         labelled = each.labels[each.labels != UNLABELLED]
         seconds += np.bincount(labelled, minlength=count) / each.fps
         occurrences += np.bincount(each.segments[:, 2], minlength=count)
+        np.add.at(beside, each.parallel[:, 2], np.diff(each.parallel[:, :2])[:, 0] / each.fps)
         details.append(
             RecordingSummary(
                 name=each.name,
@@ -76,6 +80,8 @@ def summarise(dataset: Dataset, splits: list[str], started: Mapping[str, datetim
         test=len(dataset.test),
         splits=splits,
         feature_dim=dataset.feature_dim,
+        columns=list(dataset.columns),
+        parallel=dict(zip(dataset.parallel, beside.round(6).tolist(), strict=True)),
         backbone=dataset.backbone,
         notes=notes,
         details=details,

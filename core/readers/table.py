@@ -1,24 +1,23 @@
-"""A table as people save it, CSV or Excel: find its header, and give the columns asked for."""
+"""A table as people save it, in text or in a workbook: its rows, and the header among them.
+
+Python's `csv` splits all text into cells. `logs` hands long runs of plain numbers to Arrow.
+"""
 
 import csv
-import io
 import re
 from collections.abc import Iterable, Iterator, Mapping, Sequence
-from datetime import time, timedelta
 from itertools import islice
 from pathlib import Path
-from typing import TYPE_CHECKING, Any, NamedTuple, TypeAlias
+from typing import Any, NamedTuple, TypeAlias
 
 from foreact.core.errors import DataError, quoted
+from foreact.core.readers import workbook
 from foreact.core.readers.labels import tidy
 from foreact.core.readers.problems import Problems, at, read_text
 
-if TYPE_CHECKING:
-    from python_calamine import CalamineSheet
-
-WORKBOOKS = (".xlsx", ".xls", ".ods")
-SUFFIXES = (".csv", ".tsv", *WORKBOOKS)
-MAX_TITLE_ROWS = 50
+SUFFIXES = (".csv", ".tsv", *workbook.SUFFIXES)
+SEPARATORS = "\t;|,"
+MAX_TITLE_ROWS = 60
 
 Columns: TypeAlias = Mapping[str, Sequence[str]]
 """The headings that each column may have, best first."""
@@ -29,7 +28,11 @@ Row: TypeAlias = tuple[str, dict[str, str]]
 
 class Table(NamedTuple):
     rows: list[Row]
-    separator: str
+    separator: str = ""
+
+
+class NoHeader(DataError):
+    """The file is not this kind of table."""
 
 
 def read_table(path: Path, required: Columns, optional: Columns, problems: Problems) -> Table:
@@ -40,29 +43,25 @@ def read_table(path: Path, required: Columns, optional: Columns, problems: Probl
     with problems.gather():
         for line, cells in lines:
             if any(cells[len(headings) :]):
-                problems.add(
-                    at(path, line),
-                    f"expected {len(headings)} cells like the header, got {len(cells)}; put quotes "
-                    f"around a value that contains {quoted(reading)}",
-                )
+                problems.add(at(path, line), too_wide(len(headings), len(cells), reading))
                 continue
             cells += [""] * (len(headings) - len(cells))
-            row = {column: cells[place] for column, place in places.items()}
+            row = {column: tidy(cells[place]) for column, place in places.items()}
             # Files that were joined end to end repeat their header.
-            repeated = all(_heading(cells[place]) == headings[place] for place in places.values())
+            repeated = all(heading(cells[place]) == headings[place] for place in places.values())
             if any(row.values()) and not repeated:
                 rows.append((at(path, line), row))
-    return Table(rows, "" if path.suffix.lower() in WORKBOOKS else reading)
+    return Table(rows, "" if path.suffix.lower() in workbook.SUFFIXES else reading)
 
 
-def from_records(records: Iterable[Mapping[Any, object]], columns: Columns) -> list[Row]:
+def from_records(records: Iterable[Mapping[Any, object]], columns: Columns) -> Table:
     """Rows that a program holds, as if they had been read from a file."""
     rows = []
     for number, record in enumerate(records):
-        where, cells = f"annotations[{number}]", list(record.values())
-        places = _places(where, [_heading(str(key)) for key in record], columns)
-        rows.append((where, {column: _text(cells[place]) for column, place in places.items()}))
-    return rows
+        where, cells = f"row {number}", [tidy(workbook.as_text(cell)) for cell in record.values()]
+        places = _places(where, [heading(str(key)) for key in record], columns)
+        rows.append((where, {column: cells[place] for column, place in places.items()}))
+    return Table(rows)
 
 
 def has_columns(path: Path, required: Columns) -> bool:
@@ -73,34 +72,73 @@ def has_columns(path: Path, required: Columns) -> bool:
     return True
 
 
+def readings(path: Path) -> list[tuple[str, Lines]]:
+    """A workbook's sheets by name, or a text's rows under each separator."""
+    if path.suffix.lower() in workbook.SUFFIXES:
+        return [(name, enumerate(rows, 1)) for name, rows in workbook.read_sheets(path).items()]
+    lines = read_text(path).split("\n")
+    return [(separator, split(path, lines, separator)) for separator in SEPARATORS]
+
+
+def split(path: Path, lines: Iterable[str], separator: str, first: int = 1) -> Lines:
+    """Each row's line number and cells. A space as `separator` stands for any number of them."""
+    ended = (line.strip(" ") + "\n" for line in lines)
+    reader = csv.reader(ended, delimiter=separator, skipinitialspace=True)
+    done = 0
+    try:
+        for cells in reader:
+            yield first + done, [cell.strip() for cell in cells]
+            if reader.line_num > done + 1 and _swallows_rows(cells, separator):
+                raise csv.Error("a quote is never closed")
+            done = reader.line_num
+    except csv.Error as error:
+        raise DataError(f"{at(path, first + done)}: {error}") from None
+
+
+def too_wide(expected: int, got: int, separator: str) -> str:
+    return (
+        f"expected {expected} cells like the header, got {got}; put quotes around a value that "
+        f"contains {quoted(separator)}"
+    )
+
+
+def heading(cell: str) -> str:
+    """`Start time (s)` is start_time. Any other unit stays, so it is never taken for seconds."""
+    words = "_".join(re.findall(r"[^\W_]+", tidy(cell).casefold()))
+    return re.sub(r"_(s|secs?|seconds)$", "", words)
+
+
 def _find_header(path: Path, required: Columns) -> tuple[str, int, list[str], Lines]:
     """The separator or sheet that has it, its line, its headings and the lines below it."""
-    workbook = path.suffix.lower() in WORKBOOKS
-    found, nearest = [], (-1, list[str]())
-    for reading, lines in _sheets(path) if workbook else _separations(path):
-        for line, cells in islice(lines, MAX_TITLE_ROWS):
-            headings = [_heading(cell) for cell in cells]
-            present = sum(not set(names).isdisjoint(headings) for names in required.values())
-            if present == len(required):
+    found, nearest, lacking = [], list[str](), list(required)
+    for reading, lines in readings(path):
+        for line, cells in _head(lines):
+            headings = [heading(cell) for cell in cells]
+            absent = [column for column, names in required.items() if not {*names} & {*headings}]
+            if not absent:
                 found.append((reading, line, headings, lines))
                 break
-            if present > nearest[0] and any(cells):
-                nearest = present, cells
+            if (-len(absent), len(cells)) > (-len(lacking), len(nearest)) and any(cells):
+                nearest, lacking = cells, absent
     if not found:
-        raise DataError(
-            f"{path}: expected a header with the columns {', '.join(required)}, "
-            f"got {quoted(nearest[1]) if nearest[1] else 'an empty file'}"
+        got = ", ".join(map(quoted, nearest[:MAX_TITLE_ROWS])) or "an empty file"
+        columns = "column" if len(lacking) == 1 else "columns"
+        raise NoHeader(
+            f"{path}: expected a header with the {columns} {', '.join(lacking)}, got {got}"
         )
-    if workbook and len(found) > 1:
+    if path.suffix.lower() in workbook.SUFFIXES and len(found) > 1:
         sheets = " and ".join(quoted(each[0]) for each in found)
         raise DataError(f"{path}: expected the table on one sheet, found it on {sheets}")
     return found[0]
 
 
-def _heading(cell: str) -> str:
-    """`Start time (s)` is start_time. Any other unit stays, so it is never taken for seconds."""
-    words = "_".join(re.findall(r"[^\W_]+", cell.casefold()))
-    return re.sub(r"_(s|secs?|seconds)$", "", words)
+def _head(lines: Lines) -> Lines:
+    """Under the wrong separator, even sound text may fail to split."""
+    try:
+        for line in islice(lines, MAX_TITLE_ROWS):  # noqa: UP028 - `lines` must stay open
+            yield line
+    except DataError:
+        return
 
 
 def _places(where: str, headings: list[str], columns: Columns) -> dict[str, int]:
@@ -113,59 +151,8 @@ def _places(where: str, headings: list[str], columns: Columns) -> dict[str, int]
     return places
 
 
-def _separations(path: Path) -> Iterable[tuple[str, Lines]]:
-    text = read_text(path)
-    return [(separator, _split(path, text, separator)) for separator in ",;\t|"]
-
-
-def _split(path: Path, text: str, separator: str) -> Lines:
-    reader = csv.reader(io.StringIO(text), delimiter=separator, skipinitialspace=True)
-    line = 1
-    try:
-        for cells in reader:
-            yield line, [tidy(cell) for cell in cells]
-            if reader.line_num > line and _swallows_rows(cells, separator):
-                raise csv.Error("a quote is never closed")
-            line = reader.line_num + 1
-    except csv.Error as error:
-        raise DataError(f"{at(path, line)}: {error}") from None
-
-
 def _swallows_rows(cells: list[str], separator: str) -> bool:
     """Whether a cell of several lines holds what looks like a row of its own."""
     inner = (line for cell in cells for line in cell.split("\n")[1:])
-    row = re.compile(rf'[{separator}] *"?\d[\d.,:]*"? *[{separator}]')
+    row = re.compile(rf'(^|[{separator}]) *"?-?\d[\d.,:]*"? *[{separator}]')
     return any(row.search(line) for line in inner)
-
-
-def _sheets(path: Path) -> Iterable[tuple[str, Lines]]:
-    from python_calamine import CalamineError, CalamineWorkbook
-
-    try:
-        with CalamineWorkbook.from_path(path) as book:
-            merges = path.suffix.lower() != ".ods"
-            sheets = [
-                book.get_sheet_by_name(name, load_merged_cells=merges) for name in book.sheet_names
-            ]
-    except (CalamineError, OSError) as error:
-        raise DataError(f"{path}: expected a workbook: {error}") from None
-    return [(sheet.name, enumerate(_cells(sheet), 1)) for sheet in sheets]
-
-
-def _cells(sheet: "CalamineSheet") -> list[list[str]]:
-    """A cell that is merged downwards, as a video's name often is, counts in each of its rows."""
-    rows = [[_text(cell) for cell in row] for row in sheet.to_python(skip_empty_area=False)]
-    for (top, column), (bottom, _) in sheet.merged_cell_ranges or ():
-        for row in rows[top + 1 : bottom + 1]:
-            row[column : column + 1] = rows[top][column : column + 1]
-    return rows
-
-
-def _text(cell: object) -> str:
-    if cell is None or cell != cell:
-        return ""
-    if isinstance(cell, timedelta):
-        cell = cell.total_seconds()
-    if isinstance(cell, float) and cell.is_integer():
-        cell = int(cell)
-    return cell.isoformat() if isinstance(cell, time) else tidy(str(cell))

@@ -62,3 +62,22 @@ def test_the_official_table_has_verb_classes_and_folds_of_four_subjects(tmp_path
     assert [each.subject for each in dataset.test] == ["P04", "P05", "P06", "P07"]
     assert spelled(dataset)["P00_01"] == ["take", "background", "take"]
     assert len(by_name(read_dataset(tmp_path / "EPIC_train_action_labels.csv"))) == 8
+
+
+def test_with_a_track_the_nouns_run_beside_the_verbs(split):
+    dataset = read_dataset(split, fps=4, track="verb")
+    assert (dataset.feature_dim, dataset.parallel[1]) == (None, "noun_1")
+    assert np.flatnonzero(dataset.train[0].frames()[35]).tolist() == [0, 4, 5]
+
+
+def test_epic_100_takes_its_own_classes_and_sides(tmp_path):
+    header = "narration_id,participant_id,video_id,start_timestamp,stop_timestamp,verb,verb_class\n"
+    files = {
+        "EPIC_100_train.csv": header + "n,P01,P01_01,0:00,0:05,put-on,1\n",
+        "EPIC_100_validation.csv": header + "n,P02,P02_01,0:00,0:05,put-down,1\n",
+        "EPIC_100_verb_classes.csv": "id,key\n1,put\n",
+        "EPIC_verb_classes.csv": "verb_id,class_key\n1,other\n",
+    }
+    dataset = read_dataset(write(tmp_path, files))
+    assert (dataset.actions, [each.name for each in dataset.test]) == (("put",), ["P02_01"])
+    assert read_dataset(tmp_path / "EPIC_100_validation.csv").actions == ("put",)

@@ -3,7 +3,7 @@ import pytest
 
 from foreact.core.errors import DataError
 from foreact.core.info import Signature
-from foreact.core.readers import read_frames
+from foreact.core.readers import read_input
 from tests.data.files import numbers, write
 
 ROWS = [[0.5, -1.25, 3], [1234.5, 0.125, 2]]
@@ -15,7 +15,7 @@ LABELS = Signature(input="labels", actions=("take cup", "NA", "7", "<end>"), fea
 
 def read(folder, content, model=FEATURES, **options):
     name = "frames.npy" if isinstance(content, np.ndarray) else "frames.txt"
-    return read_frames(write(folder, {name: content}) / name, model, **options)
+    return read_input(write(folder, {name: content}) / name, model, fps=1, **options).frames
 
 
 @pytest.mark.parametrize(
@@ -25,14 +25,14 @@ def read(folder, content, model=FEATURES, **options):
         np.array(ROWS),
         np.array(ROWS, ">f4").T,
         "0.5 1234.5\n-1.25 0.125\n3 2",
-        "\ufeffMy sensor\r\nx;y;z\r\n0,5;-1,25;3\r\n;;\r\n1234,5;0,125;2\r\n",
+        "\ufeffMy sensor\r\nx;y;z\r\n0,5;-1,25;3\r\n\r\n1234,5;0,125;2\r\n;;\r\n",
         "0,5 -1,25 3\n1234,5 0,125 2\n",
         "# logged at 2 Hz\n" + TEXT.replace(",", "\t"),
         TEXT.replace("\n", ",\n"),
         ",0,1,2\n0,0.5,-1.25,3\n1,1234.5,0.125,2\n",
         "Time (s),x,y,z\n12:00:00,0.5,-1.25,3\n12:00:01,1234.5,0.125,2\n",
         "\tx\ty\tz\n0\t0.5\t-1.25\t3\n1\t1234.5\t0.125\t2\n",
-        "frame,x,Timestamp (ms),y,z\n0,0.5,10,-1.25,3\n1,1234.5,20,0.125,2\n",
+        "frame,x,Timestamp (ms),y,z\n0,0.5,0,-1.25,3\n1,1234.5,1000,0.125,2\n",
         "time,x,y,z\ns,g,m,deg\n0,0.5,-1.25,3\n1,1234.5,0.125,2\n",
         "# time x y z\n0 0.5 -1.25 3\n1 1234.5 0.125 2\n",
         "time_in_air,y,z\n" + TEXT,
@@ -45,15 +45,16 @@ def test_features_read_alike_however_they_were_saved(tmp_path, content):
 @pytest.mark.parametrize(
     ("content", "cause"),
     [
-        ("x,y,z\n1,2,3\n#DIV/0!,2,3\n1,2,3\n", "line 3: expected 3 numbers, got '#DIV/0!'"),
-        ("1,2,3\n\n1,,3\n", "line 3: expected 3 numbers, got ''"),
+        ("x,y,z\n1,2,3\n#DIV/0!,2,3\n1,2,3\n", "line 3, column 'x': .* got '#DIV/0!'"),
+        ("x,y,z\n1,oops,3\n1,2,3\n1,2,3\n", "line 2, column 'y': expected a number"),
         ("time,x,y,z\n1,1,2,3\n0,1,2,3\n", "line 3: .* in the order of 'time', got 0 after 1"),
-        ("time,x,y,z\n" + "".join(f"{t},1,2,3\n" for t in (*range(20), 60)), "got 60 after 19"),
-        ("time\n0\n1\n", "line 2: expected features beside the time"),
-        ("x,y,z\n1,2,3\nTotal,2,3\n", "line 3: expected 3 numbers, got 'Total'"),
-        ("1,2,3\n1,2\n", "line 2: expected 3 numbers, got 2"),
-        ("1.5\t1,234\t3\n", "line 1: expected 3 numbers, got '1,234'"),
-        ("1,2,3\n1,1e39,3\n", "line 2: expected finite numbers, got 1e\\+39"),
+        ("time\n0\n1\n", "line 2: expected features, got none"),
+        ("x,y,z\n1,2,3\nTotal,2,3\n", "line 3, column 'x': expected a number, got 'Total'"),
+        ("1,2,3\n1,2\n1,2,3\n", "line 2: expected 3 numbers, got 2"),
+        ("x,y,z\n0,5,1,25,3,0\n0,6,1,25,3,0\n", "line 2: expected 3 cells like the header, got 6"),
+        ("1.5\t1,234\t3\n", "line 1, column 2: .* cannot be a thousands mark"),
+        ("1,2,3\n1,1e39,3\n", "line 2, column 2: expected a finite number"),
+        ("x,y,z\n1,2,3\n1,,3\n1,NaN,3\n1,,3\n", "column 'y' has no value in 3 of 4 rows"),
         (numbers(9, 4), r"expected frames of 3 numbers, got the shape \[9, 4\]"),
         (numbers(3, 3), "--layout"),
         (np.zeros((2, 3, 3)), r"shape \[T, D\]"),
@@ -87,7 +88,7 @@ def test_a_cut_off_array_is_refused(tmp_path):
     for size in (300, 40, 0):
         path.write_bytes(path.read_bytes()[:size])
         with pytest.raises(DataError, match="whole"):
-            read_frames(path, FEATURES)
+            read_input(path, FEATURES, fps=1)
 
 
 def test_a_label_model_reads_names_or_scores(tmp_path):

@@ -98,14 +98,14 @@ def test_another_rate_is_an_error_with_both_lengths_until_it_is_stated(folder):
 
 def test_all_problems_are_listed_at_once(folder):
     arrays = add_features(folder)
-    arrays["b"][7, 2] = np.nan
+    arrays["b"][7, 2] = np.inf
     write(folder, {"groundTruth/a.txt": "take\ntake\ncutt\n", "features/b.npy": arrays["b"]})
     (folder / "features/c.npy").unlink()
     message = refusal(folder, fps=10)
     assert (
         "a.txt, line 3: expected one of the 2 actions, got 'cutt'; did you mean 'cut'?" in message
     )
-    assert "b.npy: expected finite numbers, got NaN at [7, 2]" in message
+    assert "b.npy: expected finite numbers, got inf at [7, 2]" in message
     assert "no features for 'c'" in message
 
 

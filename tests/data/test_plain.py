@@ -80,7 +80,7 @@ def test_of_overlapping_segments_the_latest_start_wins_while_it_lasts(tmp_path):
 def test_all_problems_are_listed_at_once_with_file_and_line(tmp_path):
     rows = "a,0,2,cut\na,5,3,cut\na,NaN,9,cut\na,1,2,\n"
     rows += "b,0,2,cut\nc,0,2,Cut\na,1,5,2,5,cut\nd,0,2,cut\n"
-    write(tmp_path, {"features/d.csv": "1,2\n3,nan\n"})
+    write(tmp_path, {"features/d.csv": "1,2\n3,inf\n"})
     message = refusal(table(tmp_path, HEADER + rows, a=numbers(20)), fps=10)
     for expected in (
         "annotations.csv, line 3: expected an end after the start 5, got 3",
@@ -89,7 +89,7 @@ def test_all_problems_are_listed_at_once_with_file_and_line(tmp_path):
         "annotations.csv, line 6: found no features for 'b'",
         "annotations.csv, line 7: expected 'cut' as spelled above, got 'Cut'",
         "annotations.csv, line 8: expected 4 cells like the header, got 6",
-        "d.csv, line 2: expected finite numbers, got NaN",
+        "d.csv, line 2, column 2: expected a finite number",
     ):
         assert expected in message
 
@@ -129,10 +129,12 @@ def test_features_need_their_rate(tmp_path):
     assert read_dataset(folder, labels_only=True).feature_dim is None
 
 
-def test_features_that_go_on_after_the_last_label_are_background(tmp_path):
-    dataset = read_dataset(table(tmp_path, HEADER + "a,0,9,x\n", a=numbers(12).T), fps=1)
-    assert spelled(dataset)["a"] == ["x"] * 9 + ["background"] * 3
-    assert "after the last label is background" in dataset.notes[0]
+def test_time_that_the_annotator_never_reached_is_unlabelled(tmp_path):
+    rows = "a,0,9,x\nb,30,32,x\nb,35,40,x\n"
+    dataset = read_dataset(table(tmp_path, HEADER + rows, a=numbers(12), b=numbers(40)), fps=1)
+    assert spelled(dataset)["a"] == ["x"] * 9 + ["?"] * 3
+    assert spelled(dataset)["b"] == ["?"] * 30 + ["x"] * 2 + ["background"] * 3 + ["x"] * 5
+    assert "after the last label is unlabelled" in dataset.notes[0]
 
 
 @pytest.mark.parametrize(("fps", "labelled"), [(30, 600), (5, 100)])
