@@ -17,6 +17,7 @@ if TYPE_CHECKING:
     from foreact.learning import train as train
     from foreact.runtime import Model as Model
     from foreact.runtime import load as load
+    from foreact.scoring import evaluate as evaluate
 
     __version__: str
 
@@ -28,6 +29,7 @@ _HOMES = {
     "Model": "runtime",
     "Prediction": "core.prediction",
     "dataset": "datasets",
+    "evaluate": "scoring",
     "load": "runtime",
     "read_dataset": "datasets",
     "train": "learning",

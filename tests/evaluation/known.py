@@ -31,16 +31,46 @@ class Echo:
         return [now, at, begins, start]
 
 
-def echo(actions, *, sure=0.8, trained_on=(), validated_on=(), held_out=(), **signature):
+class Hurried:
+    """A back end with a whole forecast: the next action in line begins at any time within 4 s, the
+    activity ends within 20 s, and each parallel action begins within 4 s with a chance of 0.25."""
+
+    device = "cpu"
+    knots = (0, 4, 20, 4000)
+    tensors = ("current", "at", "onset", "change", "next")
+
+    def __init__(self, actions):
+        self.actions = actions
+
+    def run(self, graph, inputs):
+        if graph != "answer":
+            return inputs
+        main, flags = np.split(inputs[0][:, 0], [self.actions], axis=1)
+        now, following = (np.pad(each, [(0, 0), (0, 1)]) for each in (main, np.roll(main, 1, 1)))
+        change = np.tile(np.float32([0, 1, 1, 1]), (len(now), 1))
+        onset = np.hstack([following, np.full_like(flags, 0.25)])[:, None] * change[..., None]
+        onset[..., self.actions] = 0, 0.2, 1, 1
+        return [np.hstack([now, flags]), now[:, None].repeat(4, 1), onset, change, following]
+
+
+def hurried(actions, parallel=(), **fields):
+    forms = {"knots": Hurried.knots, "tensors": Hurried.tensors}
+    return echo(actions, backend=Hurried(len(actions)), parallel=parallel, **forms, **fields)
+
+
+def echo(
+    actions, *, sure=0.8, backend=None, trained_on=(), validated_on=(), held_out=(), **signature
+):
     fields = {"input": "labels", "step": 1, "context": 4000, "max_horizon": 4000, **signature}
+    width = len(actions) + len(fields.get("parallel", ()))
     manifest = Manifest(
         name="echo",
         version="1",
         family="echo",
         actions=(*actions, END),
-        feature_dim=len(actions),
+        feature_dim=width,
         fps=1,
-        rings=(Ring(name="last", width=len(actions), answer_rows=1),),
+        rings=(Ring(name="last", width=width, answer_rows=1),),
         footprint=Footprint(step=1, horizon=1, time=1),
         balance=(1.0,) * (len(actions) + 1),
         calibration=Calibration(),
@@ -52,7 +82,7 @@ def echo(actions, *, sure=0.8, trained_on=(), validated_on=(), held_out=(), **si
         ),
         **fields,
     )
-    return Model(Engine(manifest, Echo(sure)))
+    return Model(Engine(manifest, backend or Echo(sure)))
 
 
 def spelled(text, actions="abc", *, name="one", fps=1.0, **fields):

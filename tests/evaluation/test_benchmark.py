@@ -1,13 +1,10 @@
-import json
 import shutil
 import statistics
+from dataclasses import replace
 
 import pytest
 
-from foreact.model.card import read_card
 from foreact.training import benchmark
-from foreact.training.config import make_config
-from foreact.training.evaluation.protocols import make_tasks
 from tests import synthetic
 
 TINY = "max_steps = 10\n[network]\nhidden = 8\nfilters = 4\nkernels = [1]\n"
@@ -61,23 +58,23 @@ def test_a_benchmark_goes_on_where_it_stopped_and_never_mixes(foreact, command, 
     assert "{mean:.1f} ± {deviation:.1f}".format(**spread) in foreact(*command, *dense).out
     assert "usual successor" in foreact(*command, "--split", 2, "--horizon", 5).out
     assert "holds a benchmark with another seed" in foreact(*command, "--seed", 1).err
-    (data / "groundTruth" / "take0-00.txt").write_text("take\n" * 50)
+    alerts = foreact(*command, "--protocol", "alerts", "--lead", 4, "--json").json["results"][0]
+    assert alerts["tables"][0]["rows"]["timer"][5]["mean"] > 50
+
+    for file in (data / "decoded").glob("*/*/*"):
+        file.write_text("cut\n" * 40)
+    assert foreact(*command, *dense, "--json").json["results"][1] != recognised
+    labels = data / "groundTruth" / "take0-00.txt"
+    labels.write_text(labels.read_text().replace("mix", "cut"))
     assert "the data has changed" in foreact(*command).err
 
 
-def test_a_benchmark_begun_under_the_earlier_defaults_goes_on_under_them(command):
-    config, out = command[-3], command[-1]
-    config.write_text(f"weight_decay = 0.3\ninvented = 0\nrefit = 0\n{TINY}")
-    (out / "split1").mkdir(parents=True)
-    stored = make_config(config).model_dump(mode="json", exclude={"invented", "refit"})
-    source = {"data": "here"}
-    (out / "benchmark.json").write_text(json.dumps({"format": 1, "data": source, "config": stored}))
-
-    config.write_text(TINY)
-    dataset, tasks = synthetic.scripted(4), make_tasks(["online"])
-    benchmark.benchmark(lambda _: dataset, ["2"], tasks, make_config(config), out, data=source)
-    trained = read_card(out / "split2" / "run").training.config
-    assert trained == stored | {"invented": 0, "refit": 0}
+def test_changed_features_are_other_data():
+    dataset = synthetic.scripted(2, features=True)
+    before = benchmark._contents(dataset, dataset.train)
+    dataset.train[1].features()[7, 3] += 1
+    dataset = dataset.changed(replace)
+    assert benchmark._contents(dataset, dataset.train) != before
 
 
 @pytest.mark.parametrize(

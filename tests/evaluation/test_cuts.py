@@ -8,7 +8,7 @@ from foreact.core.readers import read_labels
 from foreact.runtime import load
 from foreact.training.evaluation import Trial, score_dense, score_future_set, score_next_action
 from foreact.training.evaluation.metrics import average_precision
-from tests.evaluation.known import echo, spelled
+from tests.evaluation.known import echo, hurried, spelled
 
 TWENTY = "aaaaaaaaabbbbbbbcccc"
 
@@ -95,6 +95,17 @@ def test_future_set_hides_the_label_of_a_segment_that_has_not_ended(monkeypatch)
     )
     score_future_set(trial("aaabbbaaacccbbbaaabb", model))
     assert seen == [0, 0, 0, 1, 1, 1, 0, 0, 0, 0]
+
+
+def test_future_set_hides_unfinished_segments_of_other_tracks_too(monkeypatch):
+    model, seen = hurried("abc", ("x", "y")), []
+    advance = model.engine.advance
+    monkeypatch.setattr(
+        model.engine, "advance", lambda states, steps: seen.extend(*steps) or advance(states, steps)
+    )
+    recording = spelled("aaabbbaaacccbbbaaabb", parallel=np.array([[2, 4, 0], [8, 12, 1]]))
+    score_future_set(Trial(model, [recording], "abc", parallel="yx"))
+    assert np.argwhere(np.array(seen)[:, 3:]).tolist() == [[2, 1], [3, 1]]
 
 
 def test_next_action_observes_until_a_second_before_each_segment():

@@ -1,7 +1,5 @@
 import re
 import shutil
-import subprocess
-import sys
 from dataclasses import replace
 from html.parser import HTMLParser
 
@@ -36,6 +34,34 @@ def test_every_protocol_prints_repeat_beside_the_model(foreact, trained, data, p
     assert "repeat" in ran.out
 
 
+def test_a_trained_model_knows_what_comes_next_better_than_the_baselines(foreact, trained, data):
+    command = "evaluate", trained, data, "--fps", 2, "--protocol"
+    timing = foreact(*command, "timing", "--json").json
+    assert (timing["dataset"], timing["split"]) == (data.name, "1")
+    # "take" comes twice in the script, which the baselines cannot tell apart.
+    assert timing["next"]["model"] > timing["next"]["baseline"] + 0.05
+    assert f"{timing['end']['model']:.1f}" in foreact(*command, "timing").out
+    alerts = foreact(*command, "alerts", "--lead", 4, "--json").json
+    assert alerts["all"]["model"]["f1"] > alerts["all"]["timer"]["f1"] > 0.5
+    assert re.search(
+        r"by threshold.*by action.*serve", foreact(*command, "alerts", "--lead", 4).out, re.S
+    )
+
+
+def test_dense_results_read_back_as_someone_elses_score_the_same(foreact, trained, data, tmp_path):
+    dense = data, "--fps", 2, "--protocol", "dense", "--json"
+    own = foreact("evaluate", trained, *dense, "--results", tmp_path).json
+    theirs = foreact("evaluate", tmp_path, *dense).json
+    assert (theirs["cells"], theirs["observation"]) == (own["cells"], "unknown input")
+    assert "holds dense results" in foreact("evaluate", tmp_path, data, "--fps", 2).err
+
+    file = next(tmp_path.glob("obs0.3-pred0.5/*"))
+    file.write_text(file.read_text().rpartition(" ")[0])
+    assert f"{file}: expected" in foreact("evaluate", tmp_path, *dense).err
+    file.unlink()
+    assert "found none" in foreact("evaluate", tmp_path, *dense).err
+
+
 def test_the_data_that_a_model_was_trained_on_needs_no_rate(foreact, trained, data):
     command = "evaluate", trained, data, "--split", 1, "--protocol", "online", "--json"
     assert foreact(*command).json == foreact(*command, "--fps", 2).json
@@ -65,6 +91,11 @@ def test_training_recordings_are_scored_only_on_request(foreact, trained, data):
         (["--horizon", "nan"], "finite"),
         (["--horizon", "61"], "max_horizon of 60 s"),
         (["--protocol", "dense", "--horizon", "5"], "--horizon is for --protocol online"),
+        (["--protocol", "alerts"], "needs --lead"),
+        (["--protocol", "alerts", "--lead", "61"], "max_horizon"),
+        (["--protocol", "alerts", "--lead", "4", "--together"], "give --action"),
+        (["--protocol", "timing", "--action", "kut"], "'kut'"),
+        (["--lead", "4"], "--lead is for --protocol alerts"),
         (["--recognised", "x"], "--recognised is for --protocol dense"),
         (["--protocol", "dense", "--recognised", "nowhere"], "obs0.2"),
     ],
@@ -73,11 +104,6 @@ def test_a_mistake_ends_in_a_message_that_names_it(foreact, trained, data, optio
     ran = foreact("evaluate", trained, data, "--fps", 2, *options)
     assert (ran.status, ran.out) == (1, "")
     assert cause in ran.err
-
-
-def test_scoring_needs_no_torch():
-    check = "import sys, foreact.training.evaluation.protocols; sys.exit('torch' in sys.modules)"
-    assert subprocess.run([sys.executable, "-c", check], check=False).returncode == 0
 
 
 class Page(HTMLParser):

@@ -5,8 +5,8 @@ import numpy as np
 import pytest
 
 from foreact.core.errors import DataError, InputError
-from foreact.runtime import load
-from foreact.training.evaluation import Trial, score_online, score_sparse, viewer
+from foreact.runtime import load, sweep
+from foreact.training.evaluation import Trial, onsets, score_online, score_sparse
 from tests.evaluation.known import echo, spelled
 
 
@@ -96,6 +96,13 @@ def test_a_feature_model_repeats_what_it_recognises_not_the_truth():
     assert row.repeat.top1 == 2 / 4
 
 
+def test_a_missing_frame_repeats_the_step_before():
+    frames = np.eye(3)[[0, 0, 1, 1, 1]]
+    frames[2] = np.nan
+    row = score("aabbb", 1, model=echo("abc", input="features"), features=lambda: frames)
+    assert row.model.top1 == 2 / 4
+
+
 def test_the_sparse_variant_begins_after_thirty_seconds():
     scores = score_sparse(Trial(echo("abc"), [spelled("a" * 100)], "abc"))
     assert [(row.horizon, row.examples) for row in scores.horizons][::9] == [(1, 70), (60, 11)]
@@ -104,7 +111,8 @@ def test_the_sparse_variant_begins_after_thirty_seconds():
 def test_long_recordings_score_the_same_in_blocks(monkeypatch):
     text = "".join(np.random.default_rng(0).choice(list("abc?"), 40).repeat(4))
     whole = score(text, 3, train=[spelled(text)])
-    monkeypatch.setattr(viewer, "BLOCK", 7)
+    monkeypatch.setattr(onsets, "BLOCK", 7)
+    monkeypatch.setattr(sweep, "MOST_STRETCHES", 1)
     blocks = score(text, 3, train=[spelled(text)])
     assert (blocks.model, blocks.warnings.model) == (whole.model, whole.warnings.model)
     assert blocks.warnings.usual_successor == whole.warnings.usual_successor

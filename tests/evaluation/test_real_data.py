@@ -4,10 +4,10 @@ import numpy as np
 import pytest
 
 from foreact.core.readers import list_splits, read_dataset
-from foreact.training.evaluation import Trial, score_future_set
+from foreact.training.evaluation import Trial, score_alerts, score_future_set
 from foreact.training.evaluation.future_set import cut_examples
 from foreact.training.evaluation.protocols import make_tasks, read_frequent
-from tests.evaluation.known import echo
+from tests.evaluation.known import echo, hurried
 
 FPS = {"breakfast": 15, "50salads": 30}
 REPEAT = {
@@ -39,6 +39,12 @@ def test_repeat_and_a_model_that_repeats_both_get_the_published_figures(real_dat
         digits = len(published.rpartition(".")[2])
         for row in 100 * np.mean(by_split, axis=0).T:
             assert " ".join(f"{figure:.{digits}f}" for figure in row) == published
+
+
+def test_the_timer_keeps_its_score_on_jigsaws(real_data):
+    dataset = read_dataset(real_data / "jigsaws", fps=30, split=1, labels_only=True)
+    timer = score_alerts(Trial.of(hurried(dataset.actions), dataset), lead=8).all.timer
+    assert (timer.onsets, timer.alerts, round(100 * timer.f1, 1)) == (91, 96, 48.1)
 
 
 def test_future_set_has_the_examples_and_verbs_of_ego_topo(real_data):

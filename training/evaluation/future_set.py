@@ -1,18 +1,19 @@
 """The future-set protocol of ego-topo: which actions are still to come?"""
 
 from collections.abc import Collection, Iterator, Sequence
+from dataclasses import replace
 from statistics import fmean
 from typing import Literal, NamedTuple
 
 import numpy as np
 
 from foreact.core.dataset import UNLABELLED, Recording
+from foreact.core.display import Table
 from foreact.core.errors import DataError, quoted
 from foreact.core.progress import Progress, silent
 from foreact.training.evaluation.metrics import Array, average_precision
-from foreact.training.evaluation.scores import Frozen, Scores, Table, percent
+from foreact.training.evaluation.scores import Frozen, Scores, percent
 from foreact.training.evaluation.trial import Trial
-from foreact.training.evaluation.viewer import Viewer
 
 CUTS = (0.25, 0.5, 0.75)
 LEAST_SEGMENTS = 3
@@ -83,10 +84,11 @@ def score_future_set(
     happened = np.zeros((len(examples), width), bool)
     chances = np.zeros((3, len(examples), width))
     for row, example in enumerate(examples):
-        viewer = Viewer(trial, _observe(trial, example), example.recording.fps)
-        viewer.watch(example.cut)
-        chances[0, row], repeat = viewer.onsets(example.remaining)
-        chances[1, row] = np.arange(width) == repeat
+        footage = trial.footage(_observed(example))
+        question = {"horizon": example.remaining, "output": "set", "threshold": 0}
+        [answer] = trial.model.answers(footage, [(example.cut, question)])
+        chances[0, row] = trial.chances(answer)
+        chances[1, row] = np.arange(width) == trial.repeat(footage, example.cut, answer)
         chances[2, row] = np.bincount(trial.renumber(example.past), minlength=width)
         happened[row, trial.renumber(example.future)] = True
         progress("scoring", row + 1, len(examples))
@@ -115,12 +117,12 @@ def score_future_set(
     )
 
 
-def _observe(trial: Trial, example: Example) -> Array:
-    """The frames before the cut. A segment that has not ended there keeps its label to itself."""
+def _observed(example: Example) -> Recording:
+    """Up to the cut. A segment that has not ended there keeps its label to itself."""
     recording, cut = example.recording, example.cut
-    frames = trial.frames(recording)[:cut]
-    if recording.features is None:
-        for first, stop, action in recording.segments:
-            if first < cut < stop:
-                frames[first:][recording.labels[first:cut] == action] = UNLABELLED
-    return frames
+    labels = recording.labels[:cut].copy()
+    for first, stop, action in recording.segments:
+        if first < cut < stop:
+            labels[first:][recording.labels[first:cut] == action] = UNLABELLED
+    ended = recording.parallel[recording.parallel[:, 1] <= cut]
+    return replace(recording, labels=labels, parallel=ended)

@@ -5,6 +5,7 @@ from typing import Any, Self, TypeAlias
 import numpy as np
 from numpy.typing import NDArray
 
+from foreact.core.dataset import UNLABELLED
 from foreact.training.evaluation.scores import Frozen
 
 Array: TypeAlias = NDArray[Any]
@@ -100,3 +101,17 @@ def average_precision(chances: Array, happened: Array) -> float:
     above = len(chances) - np.searchsorted(np.sort(chances), cuts)
     positives_above = len(cuts) - np.searchsorted(np.sort(cuts), cuts)
     return float((positives_above / above).mean())
+
+
+def hold(labels: Array, usable: Array) -> Array:
+    """`labels` with the last usable one in place of each other; `UNLABELLED` before the first."""
+    last = np.maximum.accumulate(np.where(usable, np.arange(len(labels)), -1))
+    return np.append(labels, UNLABELLED)[last]
+
+
+def covered(segments: Array, frames: Array, actions: int) -> Array:
+    """[T, actions]: whether one of `segments` [N, 3] covers each of the rising `frames`."""
+    changes = np.zeros((len(frames) + 1, actions), np.int32)
+    for column, change in enumerate((1, -1)):
+        np.add.at(changes, (frames.searchsorted(segments[:, column]), segments[:, 2]), change)
+    return changes[:-1].cumsum(0) > 0

@@ -4,12 +4,12 @@ from typing import Literal
 
 import numpy as np
 
+from foreact.core.display import Table
 from foreact.core.errors import DataError
 from foreact.core.progress import Progress, silent
 from foreact.training.evaluation.metrics import Accuracy, Confusion
-from foreact.training.evaluation.scores import Scores, Table, percent
+from foreact.training.evaluation.scores import Scores, percent
 from foreact.training.evaluation.trial import Trial
-from foreact.training.evaluation.viewer import Viewer
 
 GAP = 1.0
 
@@ -34,19 +34,19 @@ class NextActionScores(Scores):
 def score_next_action(trial: Trial, *, progress: Progress = silent) -> NextActionScores:
     """Actions are ranked by their chance of beginning by the segment's first frame."""
     examples, early = [], 0
-    for done, recording in enumerate(trial.recordings, 1):
-        viewer = Viewer(trial, trial.frames(recording), recording.fps)
+    footages = trial.footages(trial.recordings, progress)
+    for recording, footage in zip(trial.recordings, footages, strict=True):
         gap = int(np.ceil(GAP * recording.fps))
-        for first, _, action in recording.segments[recording.segments[:, 2] >= 0].tolist():
-            if first <= gap:
-                early += 1
-                continue
-            viewer.watch(first - gap)
-            chances, repeat = viewer.onsets((gap + 1) / recording.fps)
-            truth = trial.renumber(action)
+        segments = recording.segments[recording.segments[:, 2] >= 0]
+        early += (segments[:, 0] <= gap).sum()
+        firsts, _, actions = segments[segments[:, 0] > gap].T
+        question = {"horizon": (gap + 1) / recording.fps, "output": "set", "threshold": 0}
+        stops = (firsts - gap).tolist()
+        answers = trial.model.answers(footage, [(stop, question) for stop in stops])
+        for stop, truth, answer in zip(stops, trial.renumber(actions), answers, strict=True):
+            chances = trial.chances(answer)
             top5 = truth < trial.known and (chances >= chances[truth]).sum() <= 5
-            examples.append((truth, chances.argmax(), repeat, top5))
-        progress("scoring", done, len(trial.recordings))
+            examples.append((truth, chances.argmax(), trial.repeat(footage, stop, answer), top5))
     if not examples:
         raise DataError(f"nothing to score: no segment begins more than {GAP:g} s into a recording")
 

@@ -2,33 +2,23 @@
 
 from collections.abc import Sequence
 from statistics import fmean
-from typing import Literal, NamedTuple
+from typing import Literal
 
 import numpy as np
 
-from foreact.core.dataset import UNLABELLED, Recording
+from foreact.core.display import Table
 from foreact.core.errors import DataError, parse
 from foreact.core.progress import Progress, silent
 from foreact.core.question import Question
-from foreact.runtime.decode import DEFAULT_THRESHOLD, Forecast
 from foreact.training.evaluation.metrics import Accuracy, Array, Calibration, Confusion, Reliability
-from foreact.training.evaluation.onsets import (
-    Routine,
-    Warnings,
-    WarningTally,
-    announced,
-    in_progress,
-    true_starts,
-)
-from foreact.training.evaluation.scores import Frozen, Scores, Table, percent
+from foreact.training.evaluation.onsets import Warnings, WarningTally
+from foreact.training.evaluation.outcomes import Outcomes, log_likelihood, play
+from foreact.training.evaluation.scores import Frozen, Scores, percent
 from foreact.training.evaluation.trial import Trial
-from foreact.training.evaluation.viewer import Viewer
 
 HORIZONS = (1.0, 5.0, 10.0, 30.0, 60.0)
 SPARSE_HORIZONS = (1.0, 3.0, 5.0, 7.0, 10.0, 20.0, 30.0, 40.0, 50.0, 60.0)
 SPARSE_AFTER = 30.0
-# One confident mistake must not outweigh everything else in a mean of logarithms.
-LEAST_CHANCE = 1e-6
 
 
 class HorizonScores(Frozen):
@@ -77,7 +67,7 @@ class OnlineScores(Scores):
         methods = {"": [row.warnings.model for row in each]}
         if all(usual := [row.warnings.usual_successor for row in each]):
             methods["usual successor: "] = [alerts for alerts in usual if alerts]
-        warnings = {}
+        warnings = {"threshold": percent(row.warnings.threshold for row in each)}
         for method, alerts in methods.items():
             warnings[f"{method}precision"] = percent(row.precision for row in alerts)
             warnings[f"{method}recall"] = percent(row.recall for row in alerts)
@@ -86,105 +76,10 @@ class OnlineScores(Scores):
             if not method:
                 errors = (row.warnings.calibration.error for row in each)
                 warnings["calibration error"] = percent(errors)
-        warned = f"Warnings (threshold {each[0].warnings.threshold:g}) of actions that begin"
         return [
             Table("The action at each horizon, %", [*columns, "mean"], at),
-            Table(f"{warned} within each horizon, %", columns, warnings),
+            Table("Warnings of actions that begin within each horizon, %", columns, warnings),
         ]
-
-
-class Outcomes(NamedTuple):
-    """For each step of a recording and each horizon [T, H], what came of the prediction."""
-
-    truth: Array
-    """`UNLABELLED` where there is nothing to score."""
-    guess: Array
-    repeat: Array
-    confidence: Array
-    chance: Array
-    """The probability given to the truth; 0 if the model cannot name it."""
-    top5: Array
-
-
-class Sweep:
-    """Plays recordings through a model. It returns their outcomes and tallies their warnings."""
-
-    def __init__(
-        self,
-        trial: Trial,
-        horizons: Sequence[float],
-        after: float = 0,
-        threshold: float = DEFAULT_THRESHOLD,
-    ) -> None:
-        self._trial, self._horizons, self._after = trial, horizons, after
-        self._routine = Routine(trial, max(horizons)) if trial.train else None
-        self._announce = announced(trial)
-        self.warnings = [WarningTally(threshold) for _ in horizons]
-
-    def play(self, recording: Recording) -> Outcomes:
-        trial, info = self._trial, self._trial.model.info
-        frames, labels = trial.frames(recording), trial.renumber(recording.labels)
-        viewer = Viewer(trial, frames, recording.fps)
-        count = int(len(frames) / recording.fps / info.step + 1e-6) + 1
-        now = (np.arange(count) + 1) * info.step
-        # The last frame before each step's end, and before each horizon from there.
-        times = now[:, None] + [0, *self._horizons]
-        last = np.maximum(np.ceil(times * recording.fps - 1e-6).astype(np.intp) - 1, 0)
-        within = np.minimum(last, len(labels) - 1)
-        current = frames[within[:, 0]] if frames.ndim == 1 else np.zeros(count, np.intp)
-        asked = ((now >= self._after) & (current >= 0))[:, None]
-        exists = (last < len(labels))[:, 1:]
-        truth = np.where(asked & exists, labels[within[:, 1:]], UNLABELLED)
-        gaps = np.append(0, np.cumsum(labels < 0))
-        # That nothing begins after the end is known only if the activity was over there.
-        settled = exists | (recording.ended and not info.continuous)
-        settled &= asked & (gaps[within[:, 1:] + 1] == gaps[within[:, :1] + 1])
-
-        blocks = [_outcomes(truth[:0], current[:0], np.empty((0, truth.shape[1], trial.known)))]
-        for steps, forecast in viewer.sweep(self._horizons):
-            if frames.ndim == 2:
-                current[steps] = forecast.current.argmax(1)
-            blocks.append(_outcomes(truth[steps], current[steps], forecast.at))
-            action, elapsed = in_progress(current, self._announce, info.step)
-            starts = true_starts(trial, recording, now[steps])
-            self._warn(forecast, starts, settled[steps], action[steps], elapsed[steps])
-        return Outcomes(*map(np.concatenate, zip(*blocks, strict=True)))
-
-    def _warn(
-        self, forecast: Forecast, starts: Array, settled: Array, action: Array, elapsed: Array
-    ) -> None:
-        for column, horizon in enumerate(self._horizons):
-            rows = settled[:, column]
-            chances, expected = np.zeros((2, int(rows.sum()), len(self._trial.names)))
-            chances[:, : self._trial.known] = forecast.begins[rows, column]
-            expected[:, : self._trial.known] = forecast.start[rows, column]
-            routine = self._routine
-            usual = routine.starts(action[rows], elapsed[rows], horizon) if routine else None
-            self.warnings[column].add(
-                horizon, starts[rows], chances * self._announce, expected, usual
-            )
-
-
-def _outcomes(truth: Array, current: Array, at: Array) -> Outcomes:
-    nameable = (truth >= 0) & (truth < at.shape[2])
-    chance = np.take_along_axis(at, np.where(nameable, truth, 0)[..., None], 2)
-    return Outcomes(
-        truth=truth,
-        guess=at.argmax(2),
-        repeat=np.broadcast_to(current[:, None], truth.shape),
-        confidence=at.max(2),
-        chance=chance[..., 0] * nameable,
-        top5=nameable & ((at >= chance).sum(2) <= 5),
-    )
-
-
-def reachable(horizons: Sequence[float], max_horizon: float) -> tuple[float, ...]:
-    """Those of the default `horizons` that a model can answer, or else its furthest."""
-    return tuple(horizon for horizon in horizons if horizon <= max_horizon) or (max_horizon,)
-
-
-def log_likelihood(chances: Array) -> float:
-    return float(np.log(np.maximum(chances, LEAST_CHANCE)).mean())
 
 
 def score_online(
@@ -196,28 +91,24 @@ def score_online(
     progress: Progress = silent,
 ) -> OnlineScores:
     """Score every step from `after` seconds on, wherever the action at the horizon is labelled."""
-    notes, most = [], trial.model.info.max_horizon
+    notes, most = [], trial.info.max_horizon
     if horizons is None:
-        horizons = reachable(HORIZONS, most)
+        horizons = tuple(horizon for horizon in HORIZONS if horizon <= most) or (most,)
         if horizons != HORIZONS:
             notes.append(f"horizons past the model's max_horizon of {most:g} s are left out")
     horizons = sorted(set(parse(Question, {"horizon": horizons, "output": "at"}).horizons))
     trial.check_reach("online", max(horizons))
 
-    threshold = DEFAULT_THRESHOLD if threshold is None else threshold
-    sweep, played = Sweep(trial, horizons, after, threshold), []
-    for recording in trial.recordings:
-        played.append(sweep.play(recording))
-        progress("scoring", len(played), len(trial.recordings))
+    tally = WarningTally(trial, horizons, threshold or trial.model.calibration.set_threshold)
+    played = play(trial, trial.recordings, horizons, after=after, warnings=tally, progress=progress)
     outcomes = Outcomes(*map(np.concatenate, zip(*played, strict=True)))
 
     rows = []
-    for column, (horizon, tally) in enumerate(zip(horizons, sweep.warnings, strict=True)):
+    for column, horizon in enumerate(horizons):
         scored = outcomes.truth[:, column] >= 0
         if scored.any():
             own = Outcomes(*(field[scored, column] for field in outcomes))
-            warnings = tally.warnings(baseline=bool(trial.train))
-            rows.append(_score_horizon(trial, horizon, own, warnings))
+            rows.append(_score_horizon(trial, horizon, own, tally.warnings(column)))
         else:
             notes.append(f"{horizon:g} s is left out: no recording is labelled that far ahead")
     if not rows:

@@ -1,20 +1,22 @@
-"""Warnings: which actions begin within a horizon, and when, against the usual successor."""
+"""Warnings: which actions of the main track begin within a horizon, and when, by the `set` output
+and by the usual successor."""
 
-from collections import Counter, defaultdict
-from statistics import median
+from collections.abc import Sequence
 
 import numpy as np
 
-from foreact.core.dataset import UNLABELLED, Recording
-from foreact.training.evaluation.metrics import Array, Calibration, Reliability, share
+from foreact.core.dataset import UNLABELLED
+from foreact.training.evaluation.course import SLACK, Course
+from foreact.training.evaluation.metrics import Array, Calibration, Reliability, hold, share
 from foreact.training.evaluation.scores import Frozen
-from foreact.training.evaluation.trial import Trial, hold
+from foreact.training.evaluation.trial import Trial
 
 # Nearly every action has nearly no chance of beginning, which would hide any miscalibration.
 LEAST_CALIBRATED = 0.1
+BLOCK = 1024
 
 
-class Alerts(Frozen):
+class WarningQuality(Frozen):
     precision: float | None
     recall: float | None
     f1: float | None
@@ -26,64 +28,30 @@ class Warnings(Frozen):
     threshold: float
     onsets: int
     """Pairs of a step and an action that begins within the horizon of it."""
-    model: Alerts
-    usual_successor: Alerts | None
+    model: WarningQuality
+    usual_successor: WarningQuality | None
     """None without training recordings to learn it from."""
     calibration: Calibration
 
 
-class Routine:
-    """The baseline: each action is followed by its usual successor, after its median time."""
+class _Pairs:
+    """One method's pairs of a step and an action, at one horizon."""
 
-    def __init__(self, trial: Trial, reach: float) -> None:
-        followers: defaultdict[int, Counter[int]] = defaultdict(Counter)
-        waits = defaultdict(list)
-        for recording in trial.train:
-            firsts, actions = recording.segments[:, 0], trial.renumber(recording.segments[:, 2])
-            for position, action in enumerate(actions.tolist()):
-                if position + 1 == len(actions):
-                    followers[action][UNLABELLED] += recording.ended
-                elif (recording.labels[firsts[position] : firsts[position + 1]] >= 0).all():
-                    successor = int(actions[position + 1])
-                    followers[action][successor] += 1
-                    frames = firsts[position + 1] - firsts[position]
-                    waits[action, successor].append(frames / recording.fps)
-        usual = {action: counts.most_common(1)[0][0] for action, counts in followers.items()}
-        wait = {action: median(waits[action, then]) for action, then in usual.items() if then >= 0}
-
-        # The last row is for `UNLABELLED`, which nothing follows.
-        self._first = np.full(len(trial.names) + 1, np.inf)
-        self._later = np.full((len(trial.names) + 1, len(trial.names)), np.inf)
-        """From the start of an action's successor to that of each action down the chain."""
-        for action, seconds in wait.items():
-            self._first[action] = seconds
-            then, delay = usual[action], 0.0
-            while then >= 0 and delay <= reach and np.isinf(self._later[action, then]):
-                self._later[action, then] = delay
-                then, delay = usual.get(then, UNLABELLED), delay + wait.get(then, 0)
-
-    def starts(self, action: Array, elapsed: Array, horizon: float) -> Array:
-        """[T, C] seconds until each action begins, `elapsed` seconds into `action` [T]."""
-        left = self._first[action] - elapsed
-        # Of a successor that is overdue, the middle of the horizon is the best blind guess.
-        starts: Array = np.where(left > 0, left, horizon / 2)[:, None] + self._later[action]
-        return starts
-
-
-class AlertTally:
     def __init__(self) -> None:
         self.given = self.due = 0
         self._errors = [np.empty(0)]
 
-    def add(self, warned: Array, expected: Array, begins: Array, starts: Array) -> None:
+    def add(self, warned: Array, expected: Array, waits: Array, horizon: float) -> None:
+        """All are [T, C], but the method may know only the first of the actions in `waits`."""
+        begins = waits < horizon - SLACK
         self.given += int(warned.sum())
         self.due += int(begins.sum())
-        right = warned & begins
-        self._errors.append(np.abs(expected[right] - starts[right]))
+        right = np.nonzero(warned & begins[:, : warned.shape[1]])
+        self._errors.append(np.abs(np.minimum(expected[right], horizon) - waits[right]))
 
-    def alerts(self) -> Alerts:
+    def quality(self) -> WarningQuality:
         errors = np.concatenate(self._errors)
-        return Alerts(
+        return WarningQuality(
             precision=share(len(errors), self.given),
             recall=share(len(errors), self.due),
             f1=share(2 * len(errors), self.given + self.due),
@@ -92,55 +60,53 @@ class AlertTally:
 
 
 class WarningTally:
-    """The warnings for one horizon, as a client that asks with `threshold` would get them."""
+    """The warnings at each horizon, as a client that asks with `threshold` would get them."""
 
-    def __init__(self, threshold: float) -> None:
-        self._threshold = threshold
-        self._model, self._usual, self._reliability = AlertTally(), AlertTally(), Reliability()
+    def __init__(self, trial: Trial, horizons: Sequence[float], threshold: float) -> None:
+        self._trial, self._horizons, self._threshold = trial, horizons, threshold
+        self._actions = np.array(trial.tracks["main"])
+        self._model, self._usual = ([_Pairs() for _ in horizons] for _ in range(2))
+        self._reliability = [Reliability() for _ in horizons]
+        self._routine = trial.routine(trial.tracks["main"])
+        if self._routine:
+            self._later = self._routine.chain(max(horizons))[:, self._actions]
 
-    def add(
-        self, horizon: float, starts: Array, chances: Array, expected: Array, usual: Array | None
-    ) -> None:
-        """All are [T, C]; `starts` are the true seconds until each action next begins."""
-        begins = starts < horizon - 1e-6
-        self._model.add(chances >= self._threshold, np.minimum(expected, horizon), begins, starts)
-        if usual is not None:
-            self._usual.add(usual <= horizon, usual, begins, starts)
-        likely = chances >= LEAST_CALIBRATED
-        self._reliability.add(chances[likely], begins[likely])
+    def add_model(self, course: Course, now: Array, begins: Array, start: Array) -> None:
+        """`begins` and `start` are [T, H, C], at the moments `now`."""
+        known, labelled = self._trial.known, course.labelled_for(now)
+        waits = course.waits(now[:, None], self._actions)
+        for column, horizon in enumerate(self._horizons):
+            rows = labelled >= horizon - SLACK
+            chances = begins[rows, column, :known] * self._trial.can_begin[:known]
+            warned, likely = chances >= self._threshold, chances >= LEAST_CALIBRATED
+            self._model[column].add(warned, start[rows, column], waits[rows], horizon)
+            began = waits[rows, :known][likely] < horizon - SLACK
+            self._reliability[column].add(chances[likely], began)
 
-    def warnings(self, *, baseline: bool) -> Warnings:
+    def add_baseline(self, course: Course, current: Array, asked: Array) -> None:
+        """It observes the `current` action after every step, and is scored where `asked`."""
+        if self._routine is None:
+            return
+        step, steps = self._trial.info.step, np.arange(len(current))
+        usable = (current >= 0) & self._trial.can_begin[current]
+        began = hold(steps, usable & (np.diff(current, prepend=UNLABELLED) != 0))
+        action = hold(current, usable)
+        left = self._routine.length[action] - (steps - began + 0.5) * step
+        for block in np.array_split(steps[asked], len(steps) // BLOCK + 1):
+            now = (block + 1) * step
+            waits, labelled = course.waits(now[:, None], self._actions), course.labelled_for(now)
+            for pairs, horizon in zip(self._usual, self._horizons, strict=True):
+                own = block[rows := labelled >= horizon - SLACK]
+                # Of a successor that is overdue, the middle of the horizon is the best blind guess.
+                first = np.where(left[own] > 0, left[own], horizon / 2)
+                starts = first[:, None] + self._later[action[own]]
+                pairs.add(starts <= horizon, starts, waits[rows], horizon)
+
+    def warnings(self, column: int) -> Warnings:
         return Warnings(
             threshold=self._threshold,
-            onsets=self._model.due,
-            model=self._model.alerts(),
-            usual_successor=self._usual.alerts() if baseline else None,
-            calibration=self._reliability.calibration(),
+            onsets=self._model[column].due,
+            model=self._model[column].quality(),
+            usual_successor=self._usual[column].quality() if self._routine else None,
+            calibration=self._reliability[column].calibration(),
         )
-
-
-def announced(trial: Trial) -> Array:
-    """For each of `names`, whether it can begin at all: what only fills gaps does not."""
-    filled, labelled = np.zeros((2, len(trial.names) + 1), bool)
-    for recording in (*trial.recordings, *trial.train):
-        filled[trial.renumber(np.unique(recording.labels))] = True
-        labelled[trial.renumber(recording.segments[:, 2])] = True
-    return (labelled | ~filled)[:-1]
-
-
-def true_starts(trial: Trial, recording: Recording, now: Array) -> Array:
-    """[T, C] seconds from each of the times `now` until each action next begins, if it does."""
-    starts = np.full((len(now), len(trial.names)), np.inf)
-    times, actions = recording.segments[:, 0] / recording.fps, recording.segments[:, 2]
-    for action in np.unique(actions[actions >= 0]):
-        own = np.append(times[actions == action], np.inf)
-        starts[:, trial.renumber(action)] = own[np.searchsorted(own, now - 1e-6)] - now
-    return starts
-
-
-def in_progress(current: Array, announce: Array, step: float) -> tuple[Array, Array]:
-    """For each step, the action that began last and the seconds since, as seen in `current`."""
-    usable = (current >= 0) & announce[current]
-    began = usable & (np.diff(current, prepend=UNLABELLED) != 0)
-    steps = np.arange(len(current))
-    return hold(current, usable), (steps - hold(steps, began) + 0.5) * step

@@ -4,56 +4,82 @@ from collections.abc import Sequence
 from pathlib import Path
 from typing import Annotated, Any, Literal, Self, TypeAlias
 
-from pydantic import Field, model_validator
+from pydantic import ConfigDict, Field, field_validator, model_validator
 
 from foreact.core.dataset import Recording
 from foreact.core.errors import parse
 from foreact.core.progress import Progress, silent
-from foreact.core.question import Horizons
+from foreact.core.question import Horizon, Horizons
 from foreact.core.readers import read_labels
 from foreact.core.readers.problems import Problems
 from foreact.core.readers.table import read_table
+from foreact.training.evaluation.alerts import AlertScores, score_alerts
 from foreact.training.evaluation.dense import DenseScores, score_dense
 from foreact.training.evaluation.future_set import FutureSetScores, score_future_set
 from foreact.training.evaluation.metrics import Array
 from foreact.training.evaluation.next_action import NextActionScores, score_next_action
 from foreact.training.evaluation.online import OnlineScores, score_online, score_sparse
 from foreact.training.evaluation.scores import Frozen
+from foreact.training.evaluation.timing import TimingScores, score_timing
 from foreact.training.evaluation.trial import Trial
 
 AnyScores: TypeAlias = Annotated[
-    OnlineScores | DenseScores | FutureSetScores | NextActionScores, Field(discriminator="protocol")
+    OnlineScores | TimingScores | AlertScores | DenseScores | FutureSetScores | NextActionScores,
+    Field(discriminator="protocol"),
+]
+ProtocolName = Literal[
+    "online", "timing", "alerts", "sparse", "dense", "dense-remainder", "future-set", "next-action"
 ]
 OWNERS = {
-    "horizon": "online",
-    "threshold": "online",
-    "recognised": "dense",
-    "results": "dense",
-    "frequent": "future-set",
+    "horizon": ("online",),
+    "threshold": ("online", "alerts"),
+    "lead": ("alerts",),
+    "actions": ("timing", "alerts"),
+    "together": ("alerts",),
+    "recognised": ("dense",),
+    "results": ("dense",),
+    "frequent": ("future-set",),
 }
-"""The protocol that each setting is for."""
+"""The protocols that each setting is for."""
 
 
 class Task(Frozen):
     """A protocol and its settings."""
 
-    protocol: Literal["online", "sparse", "dense", "dense-remainder", "future-set", "next-action"]
+    model_config = ConfigDict(extra="forbid")
+
+    protocol: ProtocolName
     horizon: Horizons | None = None
     threshold: float | None = Field(default=None, gt=0, le=1)
-    recognised: str | None = None
+    lead: Horizon | None = None
+    actions: tuple[str, ...] = ()
+    together: bool = False
+    recognised: Path | None = None
     """A folder with `obs0.2/NAME.txt` and `obs0.3/NAME.txt` for each recording."""
     frequent: tuple[str, ...] = ()
     results: Path | None = None
 
+    @field_validator("horizon", mode="before")
+    @classmethod
+    def _one_is_a_list(cls, value: Any) -> Any:
+        return [value] if isinstance(value, int | float) else value
+
     @model_validator(mode="after")
     def _settings_fit_the_protocol(self) -> Self:
-        for setting, protocol in OWNERS.items():
-            if getattr(self, setting) and not self.protocol.startswith(protocol):
-                raise ValueError(f"--{setting} is for --protocol {protocol}, got {self.protocol}")
+        for setting, owners in OWNERS.items():
+            if getattr(self, setting) and not self.protocol.startswith(owners):
+                option = "action" if setting == "actions" else setting
+                raise ValueError(
+                    f"--{option} is for --protocol {' or '.join(owners)}, got {self.protocol}"
+                )
+        if self.protocol == "alerts" and self.lead is None:
+            raise ValueError("--protocol alerts needs --lead: how many seconds ahead to warn")
+        if self.together and not self.actions:
+            raise ValueError("--together needs the actions of the group: give --action for each")
         return self
 
     def for_split(self, split: str) -> Self:
-        recognised = self.recognised and self.recognised.replace("{split}", split)
+        recognised = self.recognised and Path(str(self.recognised).replace("{split}", split))
         return self.model_copy(update={"recognised": recognised})
 
     def score(self, trial: Trial, progress: Progress = silent) -> AnyScores:
@@ -65,6 +91,18 @@ class Task(Frozen):
             case "online":
                 return score_online(
                     trial, horizons=self.horizon, threshold=self.threshold, progress=progress
+                )
+            case "timing":
+                return score_timing(trial, actions=self.actions, progress=progress)
+            case "alerts":
+                assert self.lead is not None
+                return score_alerts(
+                    trial,
+                    lead=self.lead,
+                    threshold=self.threshold,
+                    actions=self.actions,
+                    together=self.together,
+                    progress=progress,
                 )
             case "sparse":
                 return score_sparse(trial, progress=progress)

@@ -8,7 +8,7 @@ import numpy as np
 from foreact.core.dataset import Recording
 from foreact.runtime import Model
 from foreact.training.evaluation import Trial
-from foreact.training.evaluation.online import Sweep, log_likelihood
+from foreact.training.evaluation.outcomes import log_likelihood, play
 from foreact.training.evaluation.scores import Frozen
 
 HORIZONS = 5
@@ -43,8 +43,7 @@ def compare(
 
     means = []
     for trial in trials:
-        sweep = Sweep(trial, horizons)
-        played = [sweep.play(recording) for recording in recordings]
+        played = play(trial, recordings, horizons)
         truth = np.concatenate([outcomes.truth for outcomes in played])
         chance = np.concatenate([outcomes.chance for outcomes in played])
         # Scored as 0, actions that a version cannot name would let any candidate win that can.

@@ -7,7 +7,6 @@ import numpy as np
 
 from foreact.training.evaluation.online import OnlineScores
 from foreact.training.evaluation.trial import Trial
-from foreact.training.evaluation.viewer import Viewer
 
 MOMENTS = 24
 """How many to average over, spread over the recordings and over their length."""
@@ -31,7 +30,7 @@ def average_attention(bundle: Path, trial: Trial, online: OnlineScores) -> list[
     maps = []
     for share in (np.arange(MOMENTS) + 0.5) / MOMENTS:
         recording = trial.recordings[int(share * len(trial.recordings))]
-        steps = Viewer(trial, trial.frames(recording), recording.fps).steps()
+        steps = trial.footage(recording).steps()
         steps = steps[: int(share * len(steps)) + 1]
         if len(steps) and (scales := attention_map(bundle, steps, horizons)):
             maps.append(scales)

@@ -9,9 +9,9 @@ from foreact.core.dataset import UNLABELLED, Recording
 from foreact.core.readers.labels import runs
 from foreact.training.evaluation.dense import OBSERVED, paint
 from foreact.training.evaluation.metrics import Array
-from foreact.training.evaluation.online import Breakdown, OnlineScores, Sweep
+from foreact.training.evaluation.online import Breakdown, OnlineScores
+from foreact.training.evaluation.outcomes import play
 from foreact.training.evaluation.trial import Trial
-from foreact.training.evaluation.viewer import Viewer
 
 # The first eight are Paul Tol's light scheme, which colour-blind readers can tell apart.
 COLOURS = (
@@ -65,16 +65,17 @@ def _rows(trial: Trial, recording: Recording, horizons: list[float]) -> dict[str
     """For each row of the picture, the action that it gives each frame."""
     info, fps, total = trial.model.info, recording.fps, len(recording.labels)
     rows = {"true": trial.renumber(recording.labels)}
-    guesses = Sweep(trial, horizons).play(recording).guess
+    guesses = play(trial, [recording], horizons)[0].guess
     for column, horizon in enumerate(horizons):
         steps = np.floor((np.arange(total) / fps - horizon) / info.step).astype(np.intp)
         said = guesses[np.clip(steps, 0, len(guesses) - 1), column]
         rows[f"said {horizon:g} s before"] = np.where(steps >= 0, said, UNLABELLED)
     cut = max(int(OBSERVED[-1] * total), 1)
     if frames := min(total - cut, int(info.max_horizon * fps - 1e-6)):
-        viewer = Viewer(trial, trial.frames(recording), fps)
-        viewer.watch(cut)
-        future = paint(trial, viewer.ask(horizon=frames / fps).timeline or [], frames, fps)
+        [answer] = trial.model.answers(
+            trial.footage(recording), [(cut, {"horizon": frames / fps, "output": "timeline"})]
+        )
+        future = paint(trial, answer.timeline or [], frames, fps)
         rows[f"timeline at {cut / fps:.0f} s"] = np.append(np.full(cut, UNLABELLED), future)
     return {title: labels for title, labels in rows.items() if (labels >= 0).any()}
 
