@@ -1,5 +1,6 @@
 """What commands print on standard output."""
 
+import json
 from collections.abc import Iterable, Sequence
 
 from foreact.core.display import plain, say, text_table
@@ -9,9 +10,11 @@ __all__ = ["plain", "print_json", "print_table", "progress_bar", "say"]
 
 
 def print_json(value: object) -> None:
+    """In ASCII, which is valid whatever the encoding of the pipe."""
     import orjson
 
-    print(orjson.dumps(value, option=orjson.OPT_SERIALIZE_NUMPY).decode(), flush=True)
+    simple = orjson.loads(orjson.dumps(value, option=orjson.OPT_SERIALIZE_NUMPY))
+    print(json.dumps(simple, separators=(",", ":")), flush=True)
 
 
 def print_table(header: Sequence[object], rows: Iterable[Sequence[object]]) -> None:
