@@ -1,6 +1,6 @@
 """How fast `foreact extract` is on 720p video at default settings, start-up included.
 
-python benchmarks/extraction.py [--seconds 300]
+python benchmarks/extraction.py [--seconds 120] [--foreact COMMAND]
 """
 
 import argparse
@@ -45,13 +45,16 @@ def film(path: Path, seconds: int) -> None:
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--seconds", type=int, default=300, help="the video's length")
-    seconds = parser.parse_args().seconds
+    parser.add_argument("--seconds", type=int, default=120, help="the video's length")
+    own = Path(sys.executable).with_name("foreact")
+    parser.add_argument("--foreact", default=own, help="another installation's, to compare")
+    options = parser.parse_args()
+    seconds = options.seconds
     with tempfile.TemporaryDirectory() as folder:
         film(video := Path(folder, "720p.mp4"), seconds)
         began = time.perf_counter()
         command = ["extract", video, "--out", Path(folder, "features")]
-        subprocess.run([sys.executable, "-m", "foreact.cli", *command], check=True)
+        subprocess.run([options.foreact, *command], check=True)
         wall = time.perf_counter() - began
         frames = len(np.load(Path(folder, "features", "720p.npy")))
     used = resource.getrusage(resource.RUSAGE_CHILDREN)

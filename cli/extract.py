@@ -7,7 +7,8 @@ from typing import Annotated
 import typer
 
 from foreact.cli.dataset_options import BackboneName
-from foreact.cli.terminal import progress_bar, say
+from foreact.core.display import say
+from foreact.core.progress import progress_bar, silent
 
 app = typer.Typer()
 
@@ -31,16 +32,16 @@ def extract(
     fps: Annotated[
         float | None, typer.Option(help="Feature frames a second; default 1. Not the video's rate.")
     ] = None,
+    crop: Crop = None,
 ) -> None:
     """Turn videos into features. Run it again to resume, or to add videos."""
-    from foreact.core.progress import silent
     from foreact.video import extraction
+    from foreact.video.wanted import summary
 
     found = extraction.find_videos(videos)
     new = len(extraction.pending(found, out))
     with progress_bar() if new else nullcontext(silent) as progress:
-        made = extraction.extract(found, out, backbone=backbone, fps=fps, progress=progress)
-    say(
-        f"{new} extracted and {len(found) - new} already done, in {out}: "
-        f"{made.name} at {made.fps:g} frames a second"
-    )
+        made = extraction.extract(
+            found, out, backbone=backbone, fps=fps, crop=crop, progress=progress
+        )
+    say(f"{new} extracted and {len(found) - new} already done, in {out}: {summary(made)}")

@@ -14,6 +14,7 @@ from foreact.export.torchscript import write_torchscript
 from foreact.model.card import load_deployed
 from foreact.runtime import load
 from foreact.runtime.engine import Engine
+from foreact.video.graphs import add_to_bundle
 
 
 def export(run: Path, out: Path, *, name: str | None = None) -> Manifest:
@@ -32,6 +33,8 @@ def export(run: Path, out: Path, *, name: str | None = None) -> Manifest:
         shutil.copyfile(run / WEIGHTS, draft / WEIGHTS)
         write_onnx(graphs, draft)
         traced = write_torchscript(graphs, draft)
+        if card.signature.backbone:
+            add_to_bundle(card.signature.backbone, draft, run)
         manifest = Manifest.seal(draft, **describe(card, deployed), name=name)
         exported = {"ONNX": load(draft, backend="onnx", device="cpu").engine}
         if traced:

@@ -2,11 +2,12 @@
 
 import threading
 import time
-from collections.abc import Generator
-from contextlib import closing
+from collections.abc import Iterator
+from typing import Self
 
 from foreact.core.errors import DataError
-from foreact.video.pictures import TIMEOUT_SECONDS, Picture, read_pictures
+from foreact.video.decoder import TIMEOUT_SECONDS, Decoder
+from foreact.video.pictures import Picture, PictureTaker
 from foreact.video.sources import shown
 
 PATIENCE_SECONDS = 30.0
@@ -14,54 +15,63 @@ RETRY_SECONDS = 1.0
 
 
 class Camera:
-    def __init__(self, source: str, *, fps: float, size: int) -> None:
-        self._source, self._fps, self._size = source, fps, size
+    """Reads from `decoder` during a `with` block, and closes it."""
+
+    def __init__(self, decoder: Decoder, taker: PictureTaker) -> None:
+        self._taker = taker
+        self._reader = threading.Thread(
+            target=self._run, args=[decoder], name="camera", daemon=True
+        )
         self._changed, self._closed = threading.Condition(), threading.Event()
         self._newest: Picture | None = None
         self._failure: Exception | None = None
 
-    def pictures(self) -> Generator[Picture, None, None]:
-        """Each stands for all the frames since the one before, unless the camera was away."""
-        reader = threading.Thread(target=self._run, name="camera", daemon=True)
-        reader.start()
-        try:
-            while True:
-                with self._changed:
-                    self._changed.wait_for(lambda: self._newest or self._failure)
-                    picture, self._newest = self._newest, None
-                if picture is None:
-                    raise self._failure or AssertionError
-                yield picture
-        finally:
-            self._closed.set()
-            reader.join(TIMEOUT_SECONDS)
+    def __enter__(self) -> Self:
+        self._reader.start()
+        return self
 
-    def _run(self) -> None:
+    def __exit__(self, *_: object) -> None:
+        self._closed.set()
+        self._reader.join(TIMEOUT_SECONDS)
+
+    def pictures(self) -> Iterator[Picture]:
+        """Each stands for all the frames since the one before, unless the camera was away."""
+        while not self._closed.is_set():
+            with self._changed:
+                self._changed.wait_for(lambda: self._newest or self._failure)
+                picture, self._newest = self._newest, None
+            if picture is None:
+                raise self._failure or AssertionError
+            yield picture
+
+    def _run(self, decoder: Decoder) -> None:
         try:
-            self._follow()
+            self._follow(decoder)
         except Exception as failure:
             with self._changed:
                 self._failure = failure
                 self._changed.notify()
 
-    def _follow(self) -> None:
+    def _follow(self, first: Decoder) -> None:
         """A camera that has worked is waited for; one that never did is a mistake."""
         frames, seen = 0, None
-        while not self._closed.is_set():
-            shift = 0 if seen is None else frames + int((time.monotonic() - seen) * self._fps)
+        while True:
             try:
-                with closing(read_pictures(self._source, fps=self._fps, size=self._size)) as feed:
-                    for pixels, first, stop in feed:
+                with first if seen is None else Decoder(first.source) as decoder:
+                    away = 0 if seen is None else time.monotonic() - seen
+                    shift = frames + int(away * self._taker.fps)
+                    for pixels, begin, stop in self._taker.pictures(decoder):
                         frames, seen = shift + stop, time.monotonic()
-                        self._offer(Picture(pixels, shift + first, frames))
+                        self._offer(Picture(pixels, shift + begin, frames))
                         if self._closed.is_set():
                             return
             except DataError:
                 if seen is None:
                     raise
             if seen is None or time.monotonic() - seen > PATIENCE_SECONDS:
-                raise DataError(f"{shown(self._source)}: no picture for {PATIENCE_SECONDS:g} s")
-            self._closed.wait(RETRY_SECONDS)
+                raise DataError(f"{shown(first.source)}: no picture for {PATIENCE_SECONDS:g} s")
+            if self._closed.wait(RETRY_SECONDS):
+                return
 
     def _offer(self, picture: Picture) -> None:
         with self._changed:

@@ -2,30 +2,28 @@
 
 import hashlib
 import os
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING
 
 import numpy as np
 from filelock import FileLock
 
-from foreact.core.errors import DataError, parse, quoted
+from foreact.core.errors import DataError, quoted
 from foreact.core.files import atomic
 from foreact.core.info import Backbone
 from foreact.core.progress import Progress, silent
-from foreact.core.question import Timing
 from foreact.core.readers.annotations import VIDEO_SUFFIXES
 from foreact.core.readers.extracted import SIDECAR, Extracted, read_backbone
 from foreact.core.readers.features import find_files
 from foreact.core.readers.labels import tidy
 from foreact.core.readers.problems import Problems
+from foreact.video.graphs import find_graph
+from foreact.video.wanted import Wanted, summary
 
 if TYPE_CHECKING:
-    from foreact.video.encoder import Encoder
+    from foreact.video.encoder import PictureEncoder
 
-DEFAULT_BACKBONE = "facebook/dinov2-small"
-DEFAULT_FPS = 1.0
-"""A frame for each of a model's steps."""
 SAMPLE_BYTES = 1 << 16
 
 
@@ -62,61 +60,46 @@ def extract(
     *,
     backbone: Backbone | str | None = None,
     fps: float | None = None,
+    crop: str | Sequence[float] | None = None,
     progress: Progress = silent,
 ) -> Backbone:
     """Write `out/NAME.npy` for each video. What is left unsaid is as before in `out`."""
-    if fps is not None:
-        parse(Timing, {"fps": fps})
+    wanted = Wanted.of(backbone, fps, crop)
     out.mkdir(parents=True, exist_ok=True)
     # The ranks of one training run all come here at once.
     with FileLock(out / ".lock"):
         before, todo = read_backbone(out), pending(videos, out)
-        if before and not todo and same_features(before, backbone, fps):
+        if before and not todo and wanted.matches(before):
             return before
         if before is None and (others := sorted(find_files(out))):
             raise DataError(f"{out} holds other features, {quoted(others)}; choose another folder")
-        encoder = _load_encoder(backbone, fps, before)
+        from foreact.video.encoder import PictureEncoder
+
+        progress("preparing the backbone", 0, 1)
+        chosen = wanted.choose(before)
+        if before and not Wanted(chosen).matches(before):
+            raise DataError(
+                f"{out} holds features from {summary(before)}, which those from "
+                f"{summary(chosen)} would not match; choose another folder"
+            )
+        encoder = PictureEncoder(chosen, find_graph(chosen))
         if before is None:
             with atomic(out / SIDECAR) as draft:
-                draft.write_text(Extracted(backbone=encoder.backbone).model_dump_json(), "utf-8")
-        elif not same_features(before, encoder.backbone, None):
-            raise DataError(
-                f"{out} holds features from {before.name} ({before.fingerprint}) at "
-                f"{before.fps:g} a second, which these would not match; choose another folder"
-            )
+                draft.write_text(Extracted(backbone=chosen).model_dump_json(), "utf-8")
         _extract_all(todo, out, encoder, progress)
-        return encoder.backbone
-
-
-def same_features(made: Backbone, asked: Backbone | str | None, fps: float | None) -> bool:
-    """Whether what was `made` is known to be what is `asked`, without loading a network."""
-    if isinstance(asked, Backbone):
-        return (made.fingerprint, made.fps) == (asked.fingerprint, asked.fps)
-    named = asked is None or made.name in (asked, str(Path(asked).resolve()))
-    return named and fps in (None, made.fps)
-
-
-def _load_encoder(
-    backbone: Backbone | str | None, fps: float | None, before: Backbone | None
-) -> "Encoder":
-    from foreact.video.encoder import Encoder
-
-    if isinstance(backbone, Backbone):
-        return Encoder.of(backbone)
-    name, usual = (before.name, before.fps) if before else (DEFAULT_BACKBONE, DEFAULT_FPS)
-    return Encoder(backbone or name, fps or usual)
+        return chosen
 
 
 def _extract_all(
-    videos: Mapping[str, Path], out: Path, encoder: "Encoder", progress: Progress
+    videos: Mapping[str, Path], out: Path, encoder: "PictureEncoder", progress: Progress
 ) -> None:
     """A video that cannot be read does not hold up the others."""
-    from foreact.video.pictures import duration
+    from foreact.video.decoder import Decoder
 
     problems, seconds = Problems(), {}
     for name, video in videos.items():
-        with problems.gather():
-            seconds[name] = duration(str(video))
+        with problems.gather(), Decoder(str(video)) as decoder:
+            seconds[name] = decoder.duration
     done, total = 0.0, round(sum(seconds.values()))
     for name, length in seconds.items():
         with problems.gather():
@@ -127,23 +110,24 @@ def _extract_all(
     problems.check()
 
 
-def _extract_one(video: Path, target: Path, stamp: Path, encoder: "Encoder") -> Iterable[int]:
+def _extract_one(
+    video: Path, target: Path, stamp: Path, encoder: "PictureEncoder"
+) -> Iterator[int]:
     """Yields the count of frames done. They gather in a hidden file, for a later run to resume."""
-    from foreact.video.pictures import read_pictures
+    from foreact.video.decoder import Decoder
 
     identity, width = _identity(video), encoder.width
     target.parent.mkdir(parents=True, exist_ok=True)
     recipe = f"{encoder.backbone.fingerprint}-{encoder.backbone.fps:g}"
     partial = target.with_name(f".{target.stem}.{identity}-{recipe}.partial")
-    with partial.open("ab") as file:
+    with partial.open("ab") as file, Decoder(str(video)) as decoder:
         kept = frames = file.tell() // (width * 4)
         file.truncate(kept * width * 4)
-        pictures = read_pictures(str(video), fps=encoder.backbone.fps, size=encoder.size)
-        new = (each._replace(first=max(each.first, kept)) for each in pictures if each.stop > kept)
-        for rows in encoder.encode_all(new):
-            file.write(rows.tobytes())
-            file.flush()
-            yield (frames := frames + len(rows))
+        for picture in encoder.taker.pictures(decoder):
+            if picture.stop > kept:
+                file.write(encoder.encode(picture._replace(first=frames)).tobytes())
+                file.flush()
+                yield (frames := picture.stop)
     with atomic(target) as draft:
         np.save(draft, np.memmap(partial, np.float32, "r", shape=(frames, width)))
     stamp.write_text(identity)

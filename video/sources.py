@@ -3,7 +3,7 @@
 import re
 import sys
 from pathlib import Path
-from typing import NamedTuple
+from typing import Literal, NamedTuple
 
 from foreact.core.readers.annotations import VIDEO_SUFFIXES
 
@@ -14,40 +14,38 @@ _WEBCAM = re.compile(r"\d{1,2}|/dev/video\d+|/dev/v4l/.+|video=.+")
 class Address(NamedTuple):
     """A source as FFmpeg wants it."""
 
+    kind: Literal["file", "camera", "http"]
+    """Only its answer tells whether an HTTP address is a file or a camera."""
     url: str
     format: str | None
     options: dict[str, str]
 
 
 def is_video(source: str) -> bool:
-    return is_live(source) or _has_video_suffix(source)
-
-
-def is_live(source: str) -> bool:
-    """Whether its pictures arrive in their own time, however fast they are read."""
-    if _URL.match(source):
-        return not (source.lower().startswith("http") and _has_video_suffix(source))
-    return bool(_WEBCAM.fullmatch(source)) and not Path(source).is_file()
+    return address(source).kind != "file" or source.lower().endswith(VIDEO_SUFFIXES)
 
 
 def address(source: str) -> Address:
-    if _URL.match(source):
-        # Over UDP a lost packet smears the picture until the next key frame.
-        return Address(source, None, {"rtsp_flags": "prefer_tcp"})
-    if not is_live(source):
+    if url := _URL.match(source):
+        scheme = url[1].lower()
+        if scheme.startswith(("rtsp", "rtmp")):
+            # Over UDP a lost packet smears the picture until the next key frame.
+            return Address("camera", source, None, {"rtsp_flags": "prefer_tcp"})
+        # FFmpeg would first study 5 s of the stream: 125 pictures, if they have no timestamps.
+        options = {"analyzeduration": "50000", "fpsprobesize": "0"}
+        if scheme != "udp":  # A connection begins with a whole picture, which shows the format.
+            options["formatprobesize"] = "32768"
+        return Address("http" if scheme.startswith("http") else "camera", source, None, options)
+    if not _WEBCAM.fullmatch(source) or Path(source).is_file():
         # FFmpeg would take the start of a relative name such as 12:30.mp4 for a protocol.
-        return Address(str(Path(source).absolute()), None, {})
+        return Address("file", str(Path(source).absolute()), None, {})
     if sys.platform == "darwin":
-        return Address(source, "avfoundation", {"framerate": "30"})
+        return Address("camera", source, "avfoundation", {"framerate": "30"})
     if sys.platform == "win32":
-        return Address(source, "dshow", {})
-    return Address(f"/dev/video{source}" if source.isdecimal() else source, "v4l2", {})
+        return Address("camera", source, "dshow", {})
+    return Address("camera", f"/dev/video{source}" if source.isdecimal() else source, "v4l2", {})
 
 
 def shown(source: str) -> str:
     """`source` for a message: a camera's URL usually holds its password."""
     return re.sub(r"(?<=://).*@|\?.*", "", source) if _URL.match(source) else source
-
-
-def _has_video_suffix(source: str) -> bool:
-    return shown(source).lower().endswith(VIDEO_SUFFIXES)

@@ -7,7 +7,7 @@ from pydantic import BaseModel
 from foreact.core.info import Backbone
 from foreact.core.manifest import read_versioned
 
-FORMAT = 1
+FORMAT = 2
 SIDECAR = "backbone.json"
 
 

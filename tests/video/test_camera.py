@@ -1,14 +1,17 @@
+import itertools
 import threading
-from contextlib import closing
+from types import SimpleNamespace
 
 import numpy as np
 import pytest
 
 from foreact.core.errors import DataError
-from foreact.video import camera, watch
+from foreact.video import camera, decoder, open_video
 from foreact.video.camera import Camera
-from foreact.video.encoder import Encoder
-from tests.video.clips import network_camera, noise, write_video
+from foreact.video.decoder import Decoder
+from foreact.video.networks import describe
+from foreact.video.pictures import PictureTaker
+from tests.video.clips import features_of, network_camera, noise, packets, transport_stream
 
 
 @pytest.fixture(autouse=True)
@@ -17,35 +20,67 @@ def impatient(monkeypatch):
 
 
 def test_a_slow_reader_gets_the_newest_picture_and_no_backlog(tmp_path, backbone):
-    made, feed = Encoder(backbone, 2).backbone, noise(60)
-    recorded = list(watch(str(write_video(tmp_path / "a.ts", feed)), made))
-    with network_camera(feed) as (url, taken), closing(watch(url, made)) as live:
-        batches = [next(live)]
+    made, feed = describe(backbone, 2), transport_stream(noise(60))
+    (tmp_path / "a.ts").write_bytes(feed)
+    recorded, _ = features_of(tmp_path / "a.ts", made)
+    with network_camera([feed]) as (url, taken), open_video(url, made) as opened:
         taken.wait()
-        if len(batches[0].times) < 120:
-            batches.append(next(live))
-    np.testing.assert_allclose(np.concatenate([each.times for each in batches]), np.arange(120) / 2)
-    np.testing.assert_allclose(batches[-1].frames[-1], recorded[-1].frames[-1], atol=1e-5)
+        frames, times = next(opened.batches)
+    np.testing.assert_allclose(times, np.arange(120) / 2)
+    np.testing.assert_array_equal(frames, recorded[[-1] * 120])
     assert "camera" not in [thread.name for thread in threading.enumerate()]
 
 
+@pytest.mark.parametrize("kind", ["multipart", "mjpeg", "libx264"])
+def test_a_camera_without_timestamps_is_timed_by_arrival(kind, monkeypatch):
+    feed, headers = packets(kind.replace("multipart", "mjpeg"), noise(3)), None
+    if kind == "multipart":
+        headers = "Content-Type: multipart/x-mixed-replace; boundary=x"
+        part = b"--x\r\nContent-Type: image/jpeg\r\nContent-Length: %d\r\n\r\n%s\r\n"
+        feed = [part % (len(jpeg), jpeg) for jpeg in feed]
+    # A clock on which a picture arrives every 0.2 s.
+    clock = SimpleNamespace(now=0.0)
+    monkeypatch.setattr(decoder, "time", SimpleNamespace(monotonic=lambda: clock.now))
+    ends = []
+    with network_camera(feed, http=headers) as (url, _), Decoder(url) as opened:
+        for _, until in itertools.islice(opened.on_screen(), 25):
+            ends.append(until)
+            clock.now += 0.2
+    np.testing.assert_allclose(ends, np.arange(25) / 5)
+
+
+@pytest.mark.parametrize("name", ["camera.ts", "camera.mp4", "camera"])
+def test_an_http_address_is_a_file_only_if_it_has_an_end(name):
+    feed = transport_stream(noise(2))
+    for headers, live in (("Server: camera", True), (f"Content-Length: {len(feed)}", False)):
+        with network_camera([feed], http=headers) as (url, _), Decoder(f"{url}/{name}") as opened:
+            assert opened.live is live
+            assert next(opened.on_screen())[1] == pytest.approx(0.1)
+
+
 def test_a_camera_that_comes_back_goes_on_after_the_time_it_was_away():
+    feed = [transport_stream(noise(1))]
     with (
-        network_camera(noise(1), noise(1)) as (url, _),
-        closing(Camera(url, fps=100, size=8).pictures()) as pictures,
+        network_camera(feed, feed) as (url, _),
+        Camera(Decoder(url), PictureTaker(fps=100, size=8)) as live,
     ):
         # Each feed is 100 frames, and the pause between them at least 5 more.
-        resumed = next(each for each in pictures if each.stop > 100)
+        resumed = next(each for each in live.pictures() if each.stop > 100)
     assert resumed.first >= 105
 
 
 def test_a_camera_that_stays_away_is_an_error(monkeypatch):
     monkeypatch.setattr(camera, "PATIENCE_SECONDS", 0.1)
-    with network_camera(noise(1)) as (url, _), pytest.raises(DataError, match="no picture for"):
-        list(Camera(url, fps=2, size=8).pictures())
+    with (
+        network_camera([transport_stream(noise(1))]) as (url, _),
+        Camera(Decoder(url), PictureTaker(fps=2, size=8)) as live,
+        pytest.raises(DataError, match="no picture for"),
+    ):
+        list(live.pictures())
 
 
-def test_a_camera_that_cannot_be_opened_is_named_without_its_password():
-    with network_camera() as (url, _), pytest.raises(DataError, match="cannot read") as caught:
-        next(Camera(url.replace("tcp://", "rtsp://admin:secret@"), fps=2, size=8).pictures())
+@pytest.mark.parametrize(("scheme", "why"), [("rtsp", "cannot read"), ("srt", "relay the camera")])
+def test_a_camera_that_cannot_be_opened_is_named_without_its_password(scheme, why):
+    with network_camera() as (url, _), pytest.raises(DataError, match=why) as caught:
+        Decoder(url.replace("tcp://", f"{scheme}://admin:secret@"))
     assert "secret" not in str(caught.value)

@@ -11,11 +11,18 @@ from foreact.cli.main import app
 from foreact.core.errors import DataError
 from foreact.core.manifest import Manifest
 from foreact.runtime import load
-from foreact.video import camera, watch
-from foreact.video.encoder import Encoder
+from foreact.video import camera
+from foreact.video.networks import describe
 from tests.compare import assert_same
 from tests.servers import serving
-from tests.video.clips import network_camera, noise, write_backbone, write_video
+from tests.video.clips import (
+    features_of,
+    network_camera,
+    noise,
+    transport_stream,
+    write_backbone,
+    write_video,
+)
 
 
 def run(*arguments):
@@ -27,12 +34,12 @@ def run(*arguments):
 def folder(tmp_path_factory, bundle):
     """A clip, and a bundle whose backbone has moved since it was trained."""
     folder = tmp_path_factory.mktemp("commands")
-    backbone = Encoder(write_backbone(folder / "backbone", hidden_size=4), 2).backbone
+    backbone = describe(write_backbone(folder / "backbone", hidden_size=4), 2)
     path = shutil.copytree(bundle("anticipatr", input="features"), folder / "bundle")
     moved = backbone.model_copy(update={"name": str(folder / "elsewhere")})
     Manifest.seal(path, **dict(Manifest.read(path)) | {"backbone": moved})
     clip = write_video(folder / "clip.mp4", noise(6))
-    np.save(folder / "clip.npy", np.concatenate([it.frames for it in watch(str(clip), backbone)]))
+    np.save(folder / "clip.npy", features_of(clip, backbone)[0])
     return folder
 
 
@@ -54,7 +61,7 @@ def test_a_video_is_answered_like_its_features(folder):
 def test_a_camera_is_followed_until_it_is_gone(folder, monkeypatch):
     monkeypatch.setattr(camera, "RETRY_SECONDS", 0.05)
     monkeypatch.setattr(camera, "PATIENCE_SECONDS", 0.5)
-    with network_camera(noise(6)) as (url, _):
+    with network_camera([transport_stream(noise(6))]) as (url, _):
         lines, error = run("predict", folder / "bundle", url, "--backbone", folder / "backbone")
     assert lines[-1]["observed"] == 6
     assert isinstance(error, DataError)

@@ -1,27 +1,25 @@
 import json
-import shutil
 
 import numpy as np
 import pytest
 from typer.testing import CliRunner
 
-from foreact.cli.dataset_options import load_dataset, load_datasets
 from foreact.cli.main import app
-from foreact.core.errors import DataError, SetupError
-from foreact.video import watch
-from foreact.video.encoder import Encoder
+from foreact.core.errors import DataError, InputError
+from foreact.training.datasets import load_datasets
+from foreact.video.encoder import PictureEncoder
 from foreact.video.extraction import extract, find_videos
+from foreact.video.networks import describe
 from tests.data.files import HEADER, numbers, write
 from tests.evaluation.known import echo
-from tests.video.clips import noise, write_backbone, write_video
+from tests.video.clips import features_of, noise, write_video
 
 
 @pytest.fixture
 def encoded(monkeypatch):
-    """How many pictures went through the network in each call."""
-    counts, encode = [], Encoder.encode
-    monkeypatch.setattr(Encoder, "width", 32)
-    monkeypatch.setattr(Encoder, "encode", lambda *a: counts.append(len(a[1])) or encode(*a))
+    """A 1 for each picture that went through the network."""
+    counts, encode = [], PictureEncoder.encode
+    monkeypatch.setattr(PictureEncoder, "encode", lambda *a: counts.append(1) or encode(*a))
     return counts
 
 
@@ -47,11 +45,9 @@ def test_later_pictures_change_no_earlier_feature(tmp_path, backbone):
     assert np.abs(one[6] - other[6]).max() > 0.01
 
 
-def test_a_video_is_watched_as_it_was_extracted(folder, backbone):
+def test_a_video_is_streamed_as_it_was_extracted(folder, backbone):
     made = extract(find_videos([folder / "videos"]), folder / "out", backbone=backbone, fps=3)
-    frames, times = map(
-        np.concatenate, zip(*watch(str(folder / "videos/a.mp4"), made), strict=True)
-    )
+    frames, times = features_of(folder / "videos/a.mp4", made)
     np.testing.assert_allclose(frames, np.load(folder / "out/a.npy"), atol=1e-5)
     np.testing.assert_allclose(times, np.arange(60) / 3)
 
@@ -92,47 +88,54 @@ def test_a_broken_video_is_named_and_the_rest_are_done(folder, backbone):
 def test_features_of_different_kinds_never_share_a_folder(folder, backbone):
     videos = find_videos([folder / "videos"])
     extract(videos, folder / "out", backbone=backbone)
-    with pytest.raises(DataError, match="at 1 a second"):
+    with pytest.raises(DataError, match="at 1 fps"):
         extract(videos, folder / "out", fps=5)
+    with pytest.raises(DataError, match=r"cropped to 0,0,1,0\.5 would not match"):
+        extract(videos, folder / "out", crop="0,0,1,0.5")
     with pytest.raises(DataError, match="holds other features"):
         extract(videos, write(folder / "own", {"a.npy": numbers(9)}), backbone=backbone)
 
 
-def test_a_backbone_is_known_by_its_weights_wherever_it_lies(folder, backbone):
-    made = Encoder(backbone, 2).backbone
-    moved = str(shutil.copytree(backbone, folder / "moved"))
-    assert Encoder.of(made.model_copy(update={"name": moved})).backbone.name == moved
-    other = write_backbone(folder / "other", seed=1)
-    with pytest.raises(SetupError, match="not the one that made the earlier features"):
-        Encoder.of(made.model_copy(update={"name": other}))
-    with pytest.raises(SetupError, match="cannot load the backbone"):
-        Encoder(str(folder / "videos"), 2)
-    with pytest.raises(SetupError, match="to be a folder or a model"):
-        Encoder(str(folder / "missing"), 2)
+def test_a_crop_is_kept_for_later_videos_and_hides_the_rest_of_the_view(tmp_path, backbone):
+    halves = zip(noise(2), noise(2, seed=1), strict=True)
+    other_left = [(at, np.hstack([new[:, :16], old[:, 16:]])) for (at, old), (_, new) in halves]
+    first, out = write_video(tmp_path / "a.mp4", noise(2)), tmp_path / "out"
+    run("extract", first, "--out", out, "--backbone", backbone, "--crop", "0.5, 0, 1, 1")
+    made = extract({"b": write_video(tmp_path / "b.mp4", other_left)}, out)
+    assert made.crop == (0.5, 0, 1, 1)
+    assert made.fingerprint != describe(backbone, 1).fingerprint
+    np.testing.assert_array_equal(np.load(out / "a.npy"), np.load(out / "b.npy"))
+    np.testing.assert_array_equal(features_of(first, made)[0], np.load(out / "a.npy"))
+
+
+@pytest.mark.parametrize("crop", ["100,50,400,300", "0.5,0,0.5,1", "0,0,1", "nan,0,1,1", "left"])
+def test_a_crop_that_is_not_a_part_of_the_view_is_refused(tmp_path, crop):
+    with pytest.raises(InputError, match="shares of the view from 0 to 1"):
+        extract({}, tmp_path, crop=crop)
 
 
 def test_a_dataset_extracts_its_videos_by_itself_and_once(folder, backbone, encoded):
     assert "2 videos are yet to be extracted" in run("inspect", folder).stderr
     for asked in (backbone, None):
-        dataset = load_dataset(folder, backbone=asked, split="all")
+        [dataset] = load_datasets([folder], backbone=asked, split="all")
         assert (dataset.backbone.name, dataset.backbone.fps) == (backbone, 1)
         assert [each.frames().shape for each in dataset.train] == [(20, 32)] * 2
     assert sum(encoded) == 40
-    assert json.loads(run("inspect", folder, "--json").stdout)["actions"]["background"] == 6
+    assert json.loads(run("inspect", folder, "--json").stdout)["feature_dim"] == 32
 
 
 def test_a_bundles_backbone_leaves_other_features_alone(folder, backbone):
     write(folder, {"features/a.npy": numbers(20), "features/b.npy": numbers(14)})
-    dictated = Encoder(backbone, 1).backbone
+    dictated = describe(backbone, 1)
     model = echo("a", input="features", backbone=dictated).manifest
     assert load_datasets([folder], model)[0].backbone == dictated
-    assert load_dataset(folder, fps=1).feature_dim == 5
+    assert load_datasets([folder], fps=1)[0].feature_dim == 5
 
 
 def test_slips_in_the_table_show_before_any_extraction(folder, backbone, encoded):
     write(folder, {"annotations.csv": HEADER + "a,0,1,x\nc,0,1,x\n"})
     with pytest.raises(DataError, match="found no video for 'c'"):
-        load_dataset(folder, backbone=backbone)
+        load_datasets([folder], backbone=backbone)
     assert not encoded
 
 

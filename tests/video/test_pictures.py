@@ -1,19 +1,28 @@
+import av
 import numpy as np
 import pytest
 
 from foreact.core.errors import DataError
-from foreact.video import is_live, is_video
-from foreact.video.pictures import read_pictures
+from foreact.video import is_video
+from foreact.video.decoder import Decoder
+from foreact.video.pictures import PictureTaker
 from foreact.video.sources import shown
-from tests.video.clips import grey, noise, write_video
+from tests.video.clips import grey, noise, packets, write_video
+
+B_FRAMES = {"x264-params": "bframes=5:b-adapt=0:scenecut=0", "qp": "5"}
+SHADES = [(n / 2, grey(20 * (n // 2))) for n in range(20)]
+"""Ten seconds at two pictures a second, with a shade a second."""
+
+
+def taken(path, fps, crop=None):
+    with Decoder(str(path)) as decoder:
+        return list(PictureTaker(fps=fps, size=16, crop=crop).pictures(decoder))
 
 
 def levels(path, fps):
     """Each frame's brightness, in twenties."""
-    pictures = read_pictures(str(path), fps=fps, size=16)
-    return [
-        round(pixels.mean() / 20) for pixels, first, stop in pictures for _ in range(first, stop)
-    ]
+    pictures = taken(path, fps)
+    return [round(each.pixels.mean() / 20) for each in pictures for _ in range(*each[1:])]
 
 
 @pytest.mark.parametrize(("suffix", "start"), [(".mp4", 0), (".mkv", 0), (".ts", 7)])
@@ -32,13 +41,66 @@ def test_joined_files_play_one_after_the_other(tmp_path):
     assert levels(tmp_path / "both.ts", fps=1) == [1, 1, 2, 2]
 
 
-@pytest.mark.parametrize(("rotation", "corner"), [(0, 0), (-90, 1), (90, 2), (180, 3)])
-def test_phone_video_is_turned_upright(tmp_path, rotation, corner):
-    top_left = grey(0)
-    top_left[:24, :32] = 255
-    path = write_video(tmp_path / "a.mp4", [(0, top_left), (1, top_left)], rotation=rotation)
-    pixels = next(read_pictures(str(path), fps=1, size=16)).pixels
-    assert np.argmax(pixels[2::11, 2::11, 0]) == corner
+@pytest.mark.parametrize("suffix", [".avi", ".asf", ".mp4", ".3gp", ".m2ts", ".flv", ".h264"])
+def test_slow_video_with_b_frames_keeps_its_time(tmp_path, suffix, caplog):
+    path = write_video(tmp_path / f"a{suffix}", SHADES, rate=2, options=B_FRAMES)
+    assert levels(path, fps=2) == [n // 2 for n in range(20)]
+    assert not caplog.text
+
+
+@pytest.mark.parametrize("suffix", [".mp4", ".mkv"])
+def test_pictures_that_start_after_the_sound_keep_their_time(tmp_path, suffix):
+    late = [(2 + n / 10, grey(20 * (n // 10))) for n in range(30)]
+    path = write_video(tmp_path / f"a{suffix}", late, sound=5)
+    assert levels(path, fps=1) == [0, 0, 0, 1, 2]
+
+
+@pytest.mark.parametrize("suffix", [".mp4", ".mkv", ".avi"])
+def test_a_file_that_is_cut_off_gives_what_it_holds_and_a_warning(tmp_path, suffix, caplog):
+    path = tmp_path / f"a{suffix}"
+    muxing = {"movflags": "faststart"} if suffix == ".mp4" else None
+    write_video(path, noise(10), options={"preset": "ultrafast"}, muxing=muxing)
+    path.write_bytes(path.read_bytes()[: path.stat().st_size // 2])
+    assert 2 < len(levels(path, fps=1)) < 7
+    assert "claims 10 s but holds" in caplog.text
+
+
+@pytest.mark.parametrize("degrees", [0, 90, 180, -90])
+@pytest.mark.parametrize("mirrored", [False, True])
+def test_video_is_turned_and_mirrored_as_a_player_would(tmp_path, degrees, mirrored):
+    quarters = np.array([[0, 4], [8, 12]])
+    stored = grey(0) + (20 * quarters).repeat(24, 0).repeat(32, 1).astype(np.uint8)[..., None]
+    path = write_video(tmp_path / "a.mp4", [(0, stored), (1, stored)], turn=(degrees, mirrored))
+    shown = np.rot90(quarters, degrees // 90)[:, :: -1 if mirrored else 1]
+    assert (taken(path, 1)[0].pixels[2::11, 2::11, 0] / 20).round().tolist() == shown.tolist()
+    top_right = taken(path, 1, crop=(0.5, 0, 1, 0.5))[0].pixels
+    assert set((top_right / 20).round().flat) == {shown[0, 1]}
+
+
+def test_a_file_with_no_times_and_no_rate_is_refused(tmp_path):
+    (tmp_path / "a.mjpeg").write_bytes(b"".join(packets("mjpeg", noise(3))))
+    with pytest.raises(DataError, match="expected timestamps or a frame rate"):
+        levels(tmp_path / "a.mjpeg", fps=1)
+
+
+def test_a_webcam_with_no_picture_waiting_is_asked_again(tmp_path, monkeypatch):
+    class Impatient:
+        """As AVFoundation does, it raises before every picture."""
+
+        def __init__(self, container):
+            self.container, self.rest = container, container.demux()
+
+        def __getattr__(self, name):
+            return getattr(self.container, name)
+
+        def demux(self, stream):
+            yield (packet := next(self.rest))
+            if packet.size:
+                raise av.error.BlockingIOError(35, "Resource temporarily unavailable")
+
+    path, real = write_video(tmp_path / "a.mp4", SHADES, rate=2), av.open
+    monkeypatch.setattr(av, "open", lambda *args, **options: Impatient(real(*args, **options)))
+    assert levels(path, fps=1) == list(range(10))
 
 
 def test_a_name_with_a_colon_is_still_a_file(tmp_path, monkeypatch):
@@ -56,8 +118,7 @@ def test_what_is_not_video_is_refused(tmp_path):
 
 
 def test_sources_are_told_apart_and_passwords_hidden():
-    live = ["0", "/dev/video2", "rtsp://camera/main", "http://camera/mjpeg?a=b.mp4"]
-    assert all(is_live(each) and is_video(each) for each in live)
-    assert all(is_video(each) and not is_live(each) for each in ["a.MOV", "https://host/a.mp4?s=1"])
+    cameras = ["0", "/dev/video2", "rtsp://camera/main", "http://camera/mjpeg?a=b"]
+    assert all(map(is_video, [*cameras, "a.MOV", "a.m2ts", "a.3gp", "a.mxf", "a.ogv"]))
     assert not any(map(is_video, ["0.npy", "labels.txt"]))
     assert shown("rtsp://admin:p@ss@camera/main?token=1") == "rtsp://camera/main"
