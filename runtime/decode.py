@@ -2,7 +2,7 @@
 
 from collections.abc import Iterable, Sequence
 from itertools import pairwise
-from typing import Any, Literal, NamedTuple, TypeVar
+from typing import Any, Literal, TypeVar
 
 import numpy as np
 
@@ -10,15 +10,14 @@ from foreact.core.prediction import Alert, Countdown, Guess, Moment, Next, Onset
 from foreact.core.rows import Floats
 from foreact.runtime.alerts import transition
 from foreact.runtime.curves import Indices, time_of
-from foreact.runtime.forecast import MANY_ACTIONS, WholeForecast, pick
-from foreact.runtime.forecast import Forecast as Batch
+from foreact.runtime.forecast import MANY_ACTIONS, Forecast, WholeForecast, pick
 from foreact.runtime.plan import Plan
 
 Item = TypeVar("Item")
 
 
 def decode(
-    forecast: Batch, observed: Sequence[float], raised: Sequence[frozenset[str]]
+    forecast: Forecast, observed: Sequence[float], raised: Sequence[frozenset[str]]
 ) -> list[Prediction]:
     """One prediction for each stream, given its time and the watches that stand raised in it."""
     plan = forecast.plan
@@ -42,13 +41,13 @@ def decode(
     return predictions
 
 
-def _moments(forecast: Batch) -> list[list[Moment]]:
+def _moments(forecast: Forecast) -> list[list[Moment]]:
     horizons = forecast.plan.horizons
     guesses = _guesses(forecast.plan, forecast.at)
     return _split(map(Moment, horizons * len(forecast.current), guesses), len(horizons))
 
 
-def _onsets(forecast: Batch) -> list[list[Onset]]:
+def _onsets(forecast: Forecast) -> list[list[Onset]]:
     plan = forecast.plan
     ranked, chances = _ranked(plan, forecast.begins_by_furthest(), plan.question.top_k)
     kept = chances >= np.float64(plan.threshold)
@@ -58,7 +57,7 @@ def _onsets(forecast: Batch) -> list[list[Onset]]:
     return _by_stream(onsets, streams, len(kept))
 
 
-def _spans(forecast: Batch) -> list[list[Span]]:
+def _spans(forecast: Forecast) -> list[list[Span]]:
     plan = forecast.plan
     best, chances = forecast.cells()
     changes = np.ones((len(best), best.shape[1] + 1), bool)
@@ -169,14 +168,3 @@ def _by_stream(items: Iterable[Item], streams: Indices, count: int) -> list[list
         return [flat]
     edges = streams.searchsorted(np.arange(count + 1)).tolist()
     return [flat[begin:end] for begin, end in pairwise(edges)]
-
-
-# Until evaluation uses `runtime.sweep`.
-DEFAULT_THRESHOLD = 0.5
-
-
-class Forecast(NamedTuple):
-    current: Any
-    at: Any
-    begins: Any
-    start: Any

@@ -49,13 +49,6 @@ class Engine:
         """The `Plan` for a question, or an `InputError` if the model cannot answer it."""
         return self._plan(question.with_raised(None))
 
-    def sweep(self, steps: Rows, question: Question) -> Any:
-        """Until evaluation uses `runtime.sweep`."""
-        from foreact.runtime.sweep import sweep
-
-        for _, _, each in sweep(self, [steps], question):
-            yield from zip(each.current, each.at, each.begins, each.start, strict=True)
-
     def advance(self, states: Sequence[State], steps: Sequence[Rows]) -> list[State | None]:
         """Each stream's next state, or None if it is not finite. All bring as many steps, and in
         the same form."""
