@@ -1,10 +1,12 @@
 """How the time and memory to read a dataset, and to train on it, grow with its size.
 
-python benchmarks/reading.py
+python benchmarks/reading.py              datasets of arrays
+python benchmarks/reading.py log [MB]     one CSV log, of 1,000 MB and of a tenth of that
 """
 
 import multiprocessing
 import resource
+import sys
 import tempfile
 import time
 from pathlib import Path
@@ -49,7 +51,45 @@ def train(path: Path) -> tuple[float, float]:
     return time.process_time() - began, resource.getrusage(resource.RUSAGE_SELF).ru_maxrss / 1024
 
 
-def main() -> None:
+def write_log(folder: Path, megabytes: int) -> None:
+    """Nine sensors at 100 Hz, with jitter and 1 row in 20 lost."""
+    import pyarrow as pa
+    import pyarrow.csv
+
+    (folder / "features").mkdir()
+    rng, done = np.random.default_rng(0), 0
+    readings = {f"x{n}": rng.normal(size=100_000).round(6) for n in range(9)}
+    with (folder / "features/log.csv").open("wb") as file:
+        while file.tell() < megabytes * 1e6:
+            times = (done + np.arange(100_000) + rng.uniform(-0.2, 0.2, 100_000)) / 100
+            table = pa.table({"time": times.round(4), **readings}).filter(rng.random(100_000) > 0.05)
+            pyarrow.csv.write_csv(table, file, pyarrow.csv.WriteOptions(include_header=not done))
+            done += 100_000
+    (folder / "annotations.csv").write_text(f"video,start,end,action\nlog,0,{done / 100},a\n")
+
+
+def read_log(folder: Path, bare: bool) -> tuple[float, float, float]:
+    import pyarrow.csv
+
+    import foreact.core.readers.logs  # noqa: F401 - loading it is not reading
+
+    began, working = time.perf_counter(), time.process_time()
+    pyarrow.csv.read_csv(folder / "features/log.csv") if bare else read_dataset(folder)
+    memory = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss / 1024
+    return time.perf_counter() - began, time.process_time() - working, memory
+
+
+def logs(megabytes: int = 1000) -> None:
+    for size in (megabytes // 10, megabytes):
+        with tempfile.TemporaryDirectory() as folder:
+            write_log(Path(folder), size)
+            for name, bare in (("Arrow's bare parse", True), ("read_dataset", False)):
+                with multiprocessing.get_context("spawn").Pool(1) as fresh:
+                    seconds, cpu, memory = fresh.apply(read_log, [Path(folder), bare])
+                print(f"{size} MB, {name}: {seconds:.2f} s, {cpu:.2f} s of CPU, {memory:.0f} MB")
+
+
+def arrays() -> None:
     for scale in (1, 3, 10):
         gigabytes = scale * RECORDINGS * SEGMENTS * SEGMENT_FRAMES * WIDTH * 4 / 1e9
         with tempfile.TemporaryDirectory() as folder:
@@ -65,4 +105,4 @@ def main() -> None:
 
 
 if __name__ == "__main__":
-    main()
+    logs(*map(int, sys.argv[2:])) if sys.argv[1:2] == ["log"] else arrays()

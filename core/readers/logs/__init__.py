@@ -15,7 +15,6 @@ import pyarrow.csv
 
 from foreact.core.errors import DataError
 from foreact.core.input.steps import Numbers
-from foreact.core.input.timestamps import Times
 from foreact.core.readers.arrays import CHUNK, Features, Scratch
 from foreact.core.readers.logs.blocks import Parser, read_blocks
 from foreact.core.readers.logs.header import read_header
@@ -56,7 +55,7 @@ def read_log(
                 sources, groups = rows.by_source(roles.source)
                 columns = [f"{source} {column}" for source in sources for column in columns]
             options = replace(options, fps=options.fps or header.fps) if clock.counts else options
-            placed = place(rows.where, clock, rows.take_ticks(), groups, options, labelled)
+            placed = place(rows.where, clock, np.frombuffer(rows.ticks), groups, options, labelled)
             notes.append(f"rows are placed by the column {header.name(clock.place)}")
         picked = [roles.features.index(place) for place in kept]
         features = scratch.keep(path, rows.frames(groups, placed.numbers, picked))
@@ -94,22 +93,18 @@ class _Rows:
     def __init__(self, parser: Parser, blocks: Iterator[bytes], spool: IO[bytes]) -> None:
         self.parser, self.spool = parser, spool
         self.firsts, self.lines = [0], list[Sequence[int]]()
-        self.ticks, self.sources = list[Times](), list[Any]()
-        for block in filter(None, map(parser.parse, blocks)):
+        self.ticks, self.sources = bytearray(), list[Any]()
+        for block in parser.parse(blocks):
             spool.write(block.features.data)
             self.firsts.append(self.firsts[-1] + len(block.lines))
             self.lines.append(block.lines)
-            self.ticks.append(block.ticks)
+            self.ticks += block.ticks.tobytes()
             self.sources += block.sources
         spool.flush()
 
     def where(self, row: int) -> str:
         block = bisect_right(self.firsts, row) - 1
         return at(self.parser.header.path, self.lines[block][row - self.firsts[block]])
-
-    def take_ticks(self) -> Times:
-        ticks, self.ticks = self.ticks, []
-        return np.concatenate(ticks)
 
     def count_to_last_number(self) -> int:
         """Spreadsheets leave empty rows below a table."""

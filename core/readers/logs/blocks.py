@@ -1,7 +1,10 @@
 """A log's rows as numbers, a few megabytes at a time."""
 
+from collections import deque
 from collections.abc import Iterator, Sequence
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
+from itertools import islice
 from typing import IO, Any, NamedTuple
 
 import numpy as np
@@ -19,7 +22,7 @@ from foreact.core.readers.problems import at, decode
 from foreact.core.readers.table import split, too_wide
 from foreact.core.rows import Floats
 
-BLOCK_BYTES = 1 << 22
+BLOCK_BYTES, AHEAD = 1 << 22, 2
 MAX_CELL_LINES = 100
 _NULLS = sorted({form(each) for each in MISSING for form in (str, str.upper, str.title)} | {"NaN"})
 
@@ -43,7 +46,7 @@ def read_blocks(file: IO[bytes]) -> Iterator[bytes]:
 
 
 class Parser:
-    """Takes a log's blocks in order."""
+    """One log's."""
 
     def __init__(self, header: Header, roles: Roles) -> None:
         self.header, self.roles, self.line = header, roles, header.line
@@ -52,10 +55,23 @@ class Parser:
         self.texts = set[int]()
         """Those that began empty, and then had text."""
 
-    def parse(self, text: bytes) -> Block | None:
-        table, lines = self._parse_plain(text) or self._parse_any(text)
-        if not lines:
-            return None
+    def parse(self, texts: Iterator[bytes]) -> Iterator[Block]:
+        """Arrow works ahead in other threads, while this one takes in what it has parsed."""
+        with ThreadPoolExecutor(AHEAD) as pool:
+            jobs = ((text, pool.submit(self._parse_plain, text)) for text in texts)
+            waiting = deque(islice(jobs, AHEAD))
+            while waiting:
+                text, job = waiting.popleft()
+                waiting.extend(islice(jobs, 1))
+                if (table := job.result()) is None:
+                    table, lines = self._parse_any(text)
+                else:
+                    lines = range(self.line, self.line + len(table))
+                    self.line += len(table)
+                if lines:
+                    yield self._block(table, lines)
+
+    def _block(self, table: Any, lines: Sequence[int]) -> Block:
         features = np.full((len(self.roles.features), len(lines)), np.nan, np.float32)
         for row, place in zip(features, self.roles.features, strict=True):
             if place not in self.texts and table[str(place)].null_count < len(lines):
@@ -93,7 +109,7 @@ class Parser:
         }
         return types if roles.source is None else types | {roles.source: pa.string()}
 
-    def _parse_plain(self, text: bytes) -> tuple[Any, Sequence[int]] | None:
+    def _parse_plain(self, text: bytes) -> Any:
         """Arrow's quick way, if every line is a sound row. It gives what `_parse_any` would."""
         separator, types, clock = self.header.separator, self._types(), self.roles.clock
         if separator == " " and (b"  " in text or b" " in (text[:1], text.rstrip(b"\r\n")[-1:])):
@@ -119,8 +135,7 @@ class Parser:
             keys = (clock.place if clock else None, self.roles.source)
             blanks = any(table[str(key)].null_count for key in keys if key is not None)
             if len(table) == count and not blanks:
-                self.line += len(table)
-                return table, range(self.line - len(table), self.line)
+                return table
         return None
 
     def _parse_any(self, text: bytes) -> tuple[Any, Sequence[int]]:

@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Callable, Sequence
+from itertools import pairwise
 from typing import NamedTuple, TypeAlias
 
 import numpy as np
@@ -83,11 +84,12 @@ def place(
 def _unwrap(clock: Clock, ticks: Times) -> None:
     """Counters overflow, and times of day start again at midnight."""
     backs = np.flatnonzero(ticks[1:] < ticks[:-1])
-    if len(backs) and not clock.of_video:
-        added, before, after = np.zeros(len(ticks)), ticks[backs], ticks[backs + 1]
-        for period in (2**8, 2**16, 2**32) if clock.counts else (3600, 86_400, 2**32):
-            added[backs[(before < period) & (after + period - before < period / 16)] + 1] = period
-        ticks += added.cumsum(out=added)
+    before, after = ticks[backs], ticks[backs + 1]
+    periods = (2**8, 2**16, 2**32) if clock.counts else (3600, 86_400, 2**32)
+    for period in () if clock.of_video else periods:
+        wraps = backs[(before < period) & (after + period - before < period / 16)] + 1
+        for count, (first, stop) in enumerate(pairwise([*wraps, len(ticks)]), 1):
+            ticks[first:stop] += count * period
 
 
 def _stride(where: Where, name: str, ticks: Times) -> float:
@@ -155,8 +157,8 @@ def _times_the_labels(
 
 
 def _numbers(clock: Clock, times: Times, fps: float, origin: float) -> Numbers:
-    """In parts, to spare memory."""
-    numbers = np.empty(len(times), np.int64)
+    """In parts, and in the memory of `times`, since a log may have a hundred million rows."""
+    numbers = times.view(np.int64)
     for first in range(0, len(times), PLACED_ROWS):
         part = slice(first, first + PLACED_ROWS)
         numbers[part] = (frame_numbers if clock.counts else place_rows)(times[part], fps, origin)
