@@ -2,10 +2,11 @@
 
 import os
 from collections.abc import Sequence
+from dataclasses import replace
 from pathlib import Path
 from typing import TypedDict, Unpack
 
-from foreact.core.dataset import Dataset
+from foreact.core.dataset import Dataset, Recording
 from foreact.core.errors import parse
 from foreact.core.progress import progress_bar
 from foreact.core.readers.for_model import fit_to_model
@@ -49,6 +50,13 @@ def evaluate(
     if isinstance(model, str | os.PathLike):
         model = Results.find(Path(model)) or load(model)
     if isinstance(model, Model):
+        if model.info.input == "labels" and data.feature_dim != model.info.feature_dim:
+            # Features of its own width are a recogniser's class scores. Others are not for it.
+            data = data.changed(_without_features, feature_dim=None, columns=(), backbone=None)
         data = fit_to_model(data, model.manifest)
     with progress_bar(not quiet) as progress:
         return task.score(Trial.of(model, data, allow_seen=allow_seen), progress)
+
+
+def _without_features(recording: Recording) -> Recording:
+    return replace(recording, features=None, pooled=None) if recording.features else recording

@@ -94,6 +94,7 @@ def evaluate(
     device: Device = "auto",
 ) -> None:
     """Score a bundle on a dataset's test recordings, beside a simple baseline."""
+    from foreact.core.errors import InputError
     from foreact.runtime.model import locate
     from foreact.training.evaluation import OnlineScores, Trial, score_online
     from foreact.training.evaluation.protocols import make_tasks
@@ -107,8 +108,11 @@ def evaluate(
     model = Results.find(Path(bundle)) or foreact.load(bundle, backend=backend, device=device)
     if not isinstance(model, Results):
         [dataset] = reading.load([data], split, model.manifest)
+        if reading.features and dataset.feature_dim != model.info.feature_dim:
+            widths = f"{model.info.feature_dim} numbers, got {dataset.feature_dim}"
+            raise InputError(f"--features: expected frames of {widths}")
     elif report:
-        raise typer.BadParameter("a report needs a bundle, not results", param_hint="--report")
+        raise InputError("--report: expected a bundle, got a folder of results")
     else:
         [dataset] = replace(reading, labels_only=not reading.features).load([data], split)
     scores = foreact.evaluate(model, dataset, protocol.value, allow_seen=allow_seen, **settings)

@@ -22,7 +22,7 @@ for commands in (serve, predict, train, evaluate, data, extract, models, retrain
 
 _EXTRAS = {
     "train": {"torch", "onnx", "onnxscript", "safetensors", "scipy", "tensorboardX", "jinja2"}
-    | {"python_calamine"},
+    | {"onnx_ir", "python_calamine"},
     "camera": {"av"},
     "video": {"huggingface_hub", "transformers", "PIL"},
 }

@@ -59,7 +59,7 @@ def test_so_does_a_feature_model(bundle, protocol):
 
 @pytest.mark.parametrize("protocol", CASES)
 def test_so_does_a_model_of_several_tracks_with_short_steps(protocol):
-    recording = spelled("aaaaaaaaabbbbbbbccccaaaa", fps=1.5, parallel=np.array([[3, 9, 0]]))
+    recording = spelled("??aaaaaaabbbbbbbcc?caaaa", fps=1.5, parallel=np.array([[3, 9, 0]]))
     data = Dataset(
         actions=tuple("abc"), parallel=("x",), train=(), test=(recording,), feature_dim=None
     )

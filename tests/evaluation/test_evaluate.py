@@ -5,6 +5,7 @@ from html.parser import HTMLParser
 
 import pytest
 
+from foreact import evaluate, read_dataset
 from foreact.core.manifest import Manifest
 from tests import synthetic
 
@@ -72,6 +73,9 @@ def test_a_label_model_observes_labels_though_there_are_features(foreact, bundle
     for kind, observation in (("labels", "true labels"), ("features", "features")):
         ran = foreact("evaluate", bundle(input=kind), data, "--fps", 2, "--json")
         assert ran.json["observation"] == observation
+    assert evaluate(bundle(), read_dataset(data, fps=2)).observation == "true labels"
+    scores = "--features", data / "features"
+    assert "expected frames of 5" in foreact("evaluate", bundle(), data, "--fps", 2, *scores).err
 
 
 def test_training_recordings_are_scored_only_on_request(foreact, trained, data):

@@ -30,6 +30,8 @@ class Footage:
         self._parallel = parallel[parallel[:, 2] < self._flags]
         self.labels: Array | None = None
         """What "repeat" says after each frame, unless features are observed."""
+        self.first = 0
+        """The first frame with a label that the model knows."""
         if recording.features is None and model.input == "features":
             raise DataError(
                 f"the model takes features of {model.feature_dim} numbers, and "
@@ -41,6 +43,7 @@ class Footage:
             if recording.features is None:
                 self.labels = hold(labels, labels >= 0)
                 self._shown = hold(labels, (labels >= 0) & (labels < self._known))
+                self.first = int((self._shown == UNLABELLED).sum())
                 # Pooling picks frame numbers, and only those frames are made into rows.
                 self.frames: Rows = np.arange(len(labels))
             else:

@@ -161,7 +161,7 @@ class Outsider:
         fields: dict[str, Any] = {"current": {"action": "", "probability": 0}}
         if footage.labels is None:
             answer = self.method.anticipate(frames[:stop], fps=footage.fps, **question)
-        elif (first := int(np.argmax(footage.labels >= 0))) < stop:
+        elif (first := footage.first) < stop:
             question |= {"offset": first} if first else {}
             answer = self.method.anticipate(labels=frames[first:stop], fps=footage.fps, **question)
         else:
