@@ -8,7 +8,8 @@ import typer
 
 from foreact.cli.dataset_options import DataOptions, Split
 from foreact.cli.option_groups import with_option_groups
-from foreact.cli.terminal import plain, print_json, print_table, say
+from foreact.cli.terminal import print_json, print_table
+from foreact.core.display import plain, say
 
 if TYPE_CHECKING:
     from foreact.core.manifest import Manifest

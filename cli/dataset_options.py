@@ -6,21 +6,22 @@ from typing import TYPE_CHECKING, Annotated, Any, Literal
 
 import typer
 
-from foreact.cli.terminal import progress_bar, say
+from foreact.core.display import say
+from foreact.core.progress import progress_bar
 
 if TYPE_CHECKING:
     from foreact.core.dataset import Dataset
     from foreact.core.manifest import Manifest
 
 Data = Annotated[
-    Path, typer.Argument(metavar="DATA", help="A folder with annotations.csv, or a benchmark's.")
+    Path, typer.Argument(metavar="DATA", help="A dataset's folder, or a file of annotations.")
 ]
 Fps = Annotated[
     float | None, typer.Option("--fps", help="Frames a second, where the files do not say.")
 ]
 LabelFps = Annotated[
     float | None,
-    typer.Option("--label-fps", help="Labels a second in groundTruth/, if not the same as --fps."),
+    typer.Option("--label-fps", help="Frames a second in labels that count frames, if not --fps."),
 ]
 Split = Annotated[
     str | None, typer.Option("--split", metavar="K", help="Which of the dataset's splits, or all.")
@@ -54,6 +55,14 @@ BackboneName = Annotated[
         "Default facebook/dinov2-small.",
     ),
 ]
+Crop = Annotated[
+    str | None,
+    typer.Option(
+        "--crop",
+        metavar="LEFT,TOP,RIGHT,BOTTOM",
+        help="The part of the videos to look at, from 0 to 1: 0.5,0,1,1 is the right half.",
+    ),
+]
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -67,23 +76,22 @@ class DataOptions:
     layout: Layout = None
     label_fps: LabelFps = None
     backbone: BackboneName = None
+    crop: Crop = None
 
     def load(
         self, paths: list[Path], split: str | None, model: "Manifest | None" = None
     ) -> "list[Dataset]":
         """Read datasets, in the form that `model` takes if there is one, and print their notes."""
-        return load_datasets(paths, model, split=split, **asdict(self))
+        from foreact.training.datasets import load_datasets
+
+        with progress_bar() as progress:
+            loaded = load_datasets(paths, model, split=split, progress=progress, **asdict(self))
+        for note in (note for dataset in loaded for note in dataset.notes):
+            say(f"note: {note}")
+        return loaded
 
 
-def load_dataset(path: Path, **options: Any) -> "Dataset":
-    return load_datasets([path], None, **options)[0]
-
-
-def load_datasets(paths: list[Path], model: "Manifest | None", **options: Any) -> "list[Dataset]":
-    from foreact.training import datasets
-
-    with progress_bar() as progress:
-        loaded = datasets.load_datasets(paths, model, progress=progress, **options)
-    for note in (note for dataset in loaded for note in dataset.notes):
-        say(f"note: {note}")
-    return loaded
+def load_datasets(
+    paths: list[Path], model: "Manifest | None", *, split: str, **options: Any
+) -> "list[Dataset]":
+    return DataOptions(**options).load(paths, split, model)

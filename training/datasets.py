@@ -15,6 +15,8 @@ from foreact.core.readers.for_model import fit_to_model
 from foreact.video.dataset import plan
 from foreact.video.extraction import extract, pending
 
+_LABEL_OPTIONS = ("track", "label_fps")
+
 
 def load_datasets(
     paths: Sequence[Path],
@@ -24,6 +26,7 @@ def load_datasets(
     features: Path | str | None = None,
     labels_only: bool = False,
     backbone: str | None = None,
+    crop: str | Sequence[float] | None = None,
     progress: Progress = silent,
     **options: Any,
 ) -> list[Dataset]:
@@ -35,10 +38,18 @@ def load_datasets(
         network = own and own.model_copy(update={"name": backbone or own.name})
         labels_only = labels_only or (model.input == "labels" and features is None)
 
+    reading = {name: options.get(name) for name in _LABEL_OPTIONS} | {"model": model}
+
     def load(path: Path, folder: Path | str | None) -> Dataset:
-        if folder is None and not labels_only and (work := plan(path, network, fps)):
+        if (
+            folder is None
+            and not labels_only
+            and (work := plan(path, network, fps, crop, **reading))
+        ):
             if pending(work.videos, work.out):
-                extract(work.videos, work.out, backbone=network, fps=fps, progress=progress)
+                extract(
+                    work.videos, work.out, backbone=network, fps=fps, crop=crop, progress=progress
+                )
             folder = work.out
         dataset = read_dataset(
             path, fps=fps, features=folder, labels_only=labels_only, model=model, **options
@@ -48,11 +59,14 @@ def load_datasets(
     return [load(path, features if path == paths[0] else None) for path in paths]
 
 
-def preview_dataset(path: Path, *, backbone: str | None = None, **options: Any) -> Dataset:
+def preview_dataset(
+    path: Path, *, backbone: str | None, crop: str | None, **options: Any
+) -> Dataset:
     """As much as can be read without choosing a split, extracting videos or knowing the rate."""
     why = None
     own = options["features"] is not None or options["labels_only"]
-    if not own and (work := plan(path, backbone, options["fps"])):
+    reading = {name: options[name] for name in _LABEL_OPTIONS}
+    if not own and (work := plan(path, backbone, options["fps"], crop, **reading)):
         options["features"] = work.out
         if todo := pending(work.videos, work.out):
             why = f"{len(todo)} videos are yet to be extracted, as train will do"

@@ -59,7 +59,7 @@ def read_export(path: Path, options: Options, problems: Problems) -> list[Row]:
         if suffix in workbook.SUFFIXES:
             raise NoHeader(f"{path}: expected an export")
         return list(_headless(path, options))
-    except (ElementTree.ParseError, ValueError, RecursionError) as error:
+    except (ElementTree.ParseError, ValueError, OverflowError, RecursionError) as error:
         raise DataError(f"{path}: the export is damaged: {error}") from None
     except (LookupError, TypeError, AttributeError) as error:
         got = f"it lacks {error}" if isinstance(error, KeyError) else error
@@ -194,6 +194,8 @@ def _boris(path: Path, events: list[Row], options: Options) -> Iterator[Row]:
             video = event["observation"]
         start, end = _boris_times(where, event, options)
         key = video, event["subject"], event["action"]
+        if edge not in ("START", "STOP", "STATE", "POINT") or not key[2]:
+            raise DataError(f"{where}: expected a behavior, and START, STOP, STATE or POINT")
         if edge == ("START" if key in begun else "STOP"):
             raise DataError(f"{where}: expected START and STOP of {quoted(key[2])} in turn")
         if edge == "START":
@@ -230,13 +232,24 @@ def _headless(path: Path, options: Options) -> Iterator[Row]:
         yield from _boris(path, events, options)
         return
     # A t is a time. Before them stand ELAN's tier and participant, and after them the text.
-    shape = "".join("t" if NUMBER.fullmatch(cell) or CLOCK.fullmatch(cell) else "-" for cell in top)
-    if not (form := re.fullmatch(r"(-.??)ttt?.|tt.?", shape)):
+    width = max((n + 1 for _, cells in rows for n, cell in enumerate(cells) if cell), default=0)
+    rows = [(where, (cells + [""] * width)[:width]) for where, cells in rows]
+    columns = zip(*(cells for _, cells in rows), strict=True)
+    shape = "".join("t" if 2 * sum(map(_is_time, each)) >= len(rows) else "-" for each in columns)
+    form = re.fullmatch(r"(-.??)tt(t?).|tt.", shape)
+    # A row with no time in it is a header.
+    if not form or not any(map(_is_time, top)):
         raise NoHeader(f"{path}: expected an export")
-    first, last = len(form[1] or ""), max(len(top) - 1, 2)
+    first = len(form[1] or "")
     for where, cells in rows:
-        if any(cells[last + 1 :]):
-            raise DataError(f"{where}: expected {last + 1} cells like the first row, got more")
-        cells += [""] * (last + 1 - len(cells))
+        times = cells[first : first + (3 if form[2] else 2)]
+        if form[2] and all(map(_is_time, times)):
+            start, end, length = (seconds(each, ".,") for each in times)
+            if abs(end - start - length) > 0.01:
+                raise DataError(f"{where}: expected a start, an end and a duration, got {times}")
         more = dict(zip(("track", "subject"), cells[:first], strict=False))
-        yield _row(where, path.stem, cells[first : first + 2], cells[last], **more)
+        yield _row(where, path.stem, times[:2], cells[-1], **more)
+
+
+def _is_time(cell: str) -> bool:
+    return bool(NUMBER.fullmatch(cell) or CLOCK.fullmatch(cell))

@@ -35,6 +35,7 @@ def read(folder, content, model=FEATURES, **options):
         "frame,x,Timestamp (ms),y,z\n0,0.5,0,-1.25,3\n1,1234.5,1000,0.125,2\n",
         "time,x,y,z\ns,g,m,deg\n0,0.5,-1.25,3\n1,1234.5,0.125,2\n",
         "# time x y z\n0 0.5 -1.25 3\n1 1234.5 0.125 2\n",
+        "x,y,z\n-,-,-\n0.5,\u22121.25,3\n1\u00a0234.5,0.125,2\n",
         "time_in_air,y,z\n" + TEXT,
     ],
 )

@@ -52,6 +52,7 @@ CLOCKS = {
     "utc": dated("%Y-%m-%dT%H:%M:%S.%f+01:00"),
     "date": dated("%d/%m/%Y %H:%M:%S.%f"),
     "logged": dated("%m/%d/%Y %I:%M:%S.%f %p"),
+    "Date time": lambda n: f"{46_083.375 + n / 864_000:.10f}",
     "time": dated("%H:%M:%S"),
     "sec,nanosec": lambda n: f"{1_770_000_000 + n // 10},{n % 10 * 10**8}",
     "frame": lambda n: n + 1,

@@ -21,12 +21,13 @@ UNITS = {
     1e-6: ("microseconds", "us", "μs", "usec", "micros"),
     1e-9: ("nanoseconds", "ns", "nsec", "nsecs", "nanos", "nanosec", "nano"),
     60.0: ("minutes", "min"),
+    86_400.0: ("days",),
 }
 
 _UNIT_WORDS = {word: unit for unit, words in UNITS.items() for word in words}
 _CALENDAR = {"date", "year", "month", "day", "hour", "minute", "second"}
 _TIME = {"time", "stamp", "epoch", "elapsed", "uptime", "zeit", "temps", "tiempo", "unix", "utc"}
-_TIME |= _UNIT_WORDS.keys() - {"s", "min", "ms", "us", "μs", "ns"}
+_TIME |= _UNIT_WORDS.keys() - {"s", "min", "days", "ms", "us", "μs", "ns"}
 _MAYBE_TIME = {"t", "ts", "ms", "us", "ns", "clock"}
 _COUNT = {"frame", "packet"}
 _MAYBE_COUNT = {"index", "idx", "counter", "seq", "sequence", "step", "number", "tick", "count"}

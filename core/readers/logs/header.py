@@ -9,7 +9,7 @@ from pathlib import Path
 from typing import NamedTuple
 
 from foreact.core.errors import DataError, quoted
-from foreact.core.readers.cells import GROUPED, MISSING, NUMBER, decimal_marks
+from foreact.core.readers.cells import GROUPED, MISSING, NUMBER, decimal_marks, respelled
 from foreact.core.readers.labels import tidy
 from foreact.core.readers.logs.clocks import STAMP, is_clock_name
 from foreact.core.readers.problems import at, decode
@@ -21,6 +21,8 @@ HEAD_BYTES, HEAD_LINES = 1 << 15, MAX_TITLE_ROWS + 40
 # But not a spreadsheet's #N/A or #DIV/0!, which stands for a number.
 _COMMENT = re.compile(r'"?(//|#(?!N/A|[A-Z/0]+[!?]))')
 _RATE = re.compile(r"(?:update|sampl\w+) (?:rate|frequency)\W*(\d+\.?\d*) ?Hz", re.IGNORECASE)
+_WITH_UNIT = re.compile(r"-?\d+[.,]\d+ ?[^\d\s.,;|][^\s,;|]{0,5}")
+"""It is refused as a number, rather than left out as text."""
 _STAMP = re.compile(STAMP)
 
 
@@ -83,7 +85,8 @@ def read_header(path: Path, blocks: Iterator[bytes]) -> tuple[Header, Iterator[b
 
 def kind(cell: str) -> str:
     """`number`, `flag`, `stamp` (with a time of day), `text`, or nothing for a missing value."""
-    if NUMBER.fullmatch(cell) or GROUPED.fullmatch(cell):
+    cell = respelled(cell)
+    if NUMBER.fullmatch(cell) or GROUPED.fullmatch(cell) or _WITH_UNIT.fullmatch(cell):
         return "number"
     if cell.lower() in MISSING:
         return ""
@@ -129,13 +132,12 @@ def _first_row(rows: list[list[str]], judged: list[list[str]], kinds: list[str])
     values = [[row[place] for place in valued if row[place]] for row in _padded(judged, len(kinds))]
 
     def heads(row: int) -> bool:
-        texts = values[row].count("text")
-        if texts or not values[row]:
-            words = "text" in judged[row] and (not values[row] or 2 * texts >= len(values[row]))
-            return words and (
-                bool(texts) or len(rows[row]) < len(kinds) or not any(judged[row][1:])
-            )
-        return len(rows[row]) < len(kinds) and judged[row][0] == "text" and kinds[0] != "text"
+        """Whether it has names, units or a title."""
+        if texts := values[row].count("text"):
+            return 2 * texts >= len(values[row])
+        short = len(rows[row]) < len(kinds) or not any(judged[row][1:])
+        title = judged[row][0] == "text" and short and (kinds[0] != "text" or not values[row])
+        return title or {*rows[row], ""} == {"-", ""}
 
     def counts(row: int) -> bool:
         """pandas calls its columns 0, 1, 2."""

@@ -105,6 +105,9 @@ def _guess_unit(ticks: Times, rate: float | None, labelled: Labelled) -> float:
     """Units lie a thousand times apart, so any rough idea of the rate or the length settles it."""
     units, span = [unit for unit in UNITS if unit <= 1], float(np.ptp(ticks))
     epoch = epoch_unit(ticks[0])
+    # A spreadsheet's dates are days since 1900.
+    if 36_500 < ticks[0] < 60_000 and span / len(ticks) < 2e-4:
+        return 86_400
     if rate:
         return min(units, key=lambda unit: abs(math.log(span * unit * rate / len(ticks) or 1)))
     # Nanoseconds since a phone was started can look like a date, but then rows are hours apart.
