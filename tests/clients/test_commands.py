@@ -6,10 +6,13 @@ import pytest
 from typer.testing import CliRunner
 
 from foreact.cli.main import app
-from foreact.clients import replay
+from foreact.cli.predictions import print_line, print_prediction
+from foreact.clients import LivePrediction, replay
 from foreact.core.errors import ForeactError
 from foreact.core.input.steps import Pooler
 from foreact.core.manifest import Manifest
+from foreact.core.prediction import Guess
+from foreact.core.question import Question
 from tests.compare import assert_same
 
 LABELS = ["take"] * 5 + ["cut"] * 6
@@ -74,6 +77,30 @@ def test_every_output_is_printed_for_people(server, paths, models, labels_file, 
         assert f"{first.probability:.0%}" in text
 
 
+@pytest.mark.parametrize(("familiar", "marked"), [(0.001, True), (0.3, False), (None, False)])
+def test_an_answer_to_unfamiliar_input_is_marked(capsys, familiar, marked):
+    prediction = LivePrediction("m", "1", 3, Guess("cut", 1), familiar=familiar, taken=0)
+    for show in (print_line, print_prediction):
+        show(prediction, Question(horizon=5), json=False)
+        assert ("UNFAMILIAR" in capsys.readouterr().out) == marked
+
+
+def test_a_log_is_placed_by_its_clock_and_needs_no_rate(server, paths, models, tmp_path):
+    model, kept = models["features"], np.r_[:11, 30:48]
+    header = "time," + ",".join(f"x{column}" for column in range(8))
+    rows = np.column_stack([kept / 4, FRAMES[kept]])
+    np.savetxt(tmp_path / "log.csv", rows, delimiter=",", header=header, comments="")
+    expected = model.stream(fps=4, horizon=9).send(FRAMES[kept], times=kept / 4)
+    options = tmp_path / "log.csv", "--horizon", 9
+
+    assert_same(lines("predict", paths["features"], *options), [expected])
+    streamed = lines(
+        "stream", *options, "--url", server.url, "--model", expected.model, "--speed", 0
+    )
+    assert len(streamed) == 12
+    assert_same(streamed[-1], expected)
+
+
 def test_names_stay_text_in_the_terminal(tmp_path, paths):
     names = ["<img src=x onerror=alert(1)>", "[bold]a[/bold]", "\x1b[2Jwipe", "d", "e", "<end>"]
     bundle = shutil.copytree(paths["labels"], tmp_path / "bundle")
@@ -91,10 +118,12 @@ def test_names_stay_text_in_the_terminal(tmp_path, paths):
 @pytest.mark.parametrize(
     ("file", "options", "cause"),
     [
-        ("labels.txt", [], "--fps is required"),
+        ("labels.txt", [], "--fps"),
         ("labels.txt", ["--fps", 0], "fps"),
         ("labels.txt", ["--fps", 1, "--until", "nan"], "--until"),
         ("labels.txt", ["--fps", 1, "--horizon", 61], "max_horizon"),
+        ("labels.txt", ["--fps", 1, "--watch", "cut", "--lead", 1, "--lead", 2], "2 times for 1"),
+        ("labels.txt", ["--fps", 1, "--lead", 5], "--lead"),
         ("missing.txt", ["--fps", 1], "missing.txt"),
         ("clip.mp4", [], "got video"),
     ],
@@ -124,6 +153,6 @@ def test_a_replay_keeps_time_and_catches_up_after_a_stall(monkeypatch, skip, exp
     monkeypatch.setattr(replay, "time", watch := Watch())
     pooler, seen = Pooler(4, (4, 1), ("mean",), 0), []
     for rows in replay.replay([FRAMES[:13], FRAMES[13:18]], pooler, speed=2, skip=skip):
-        seen.append((watch.now, len(rows)))
+        seen.append((watch.now, sum(map(len, rows))))
         watch.sleep(1.2 if len(seen) == 1 else 0)
     assert_same(seen, expected)
