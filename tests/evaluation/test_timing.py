@@ -33,6 +33,7 @@ def test_times_are_seconds_whatever_the_step_and_the_rate():
 def test_what_is_not_labelled_is_not_scored():
     scores = score("aaa??bbcc", ended=False)
     assert (scores.next.examples, scores.remaining, scores.next.baseline) == (2, None, None)
+    assert score("aaa??bbcc").remaining.examples == 7
     with pytest.raises(DataError, match="nothing to score"):
         score("aaa", ended=False)
 

@@ -92,7 +92,7 @@ class Outsider:
                     for onset in answer.set or ():
                         place = step, column, self._number(onset.action)
                         begins[place], start[place] = onset.probability, onset.start
-            self._expect(at.any() or not stops, "`at`, with the horizons that were asked")
+            self._expect(at.any() or _unasked(footage, stops), "`at`, with the horizons that were asked")
             at[..., [self._number(END)] * (not self.info.continuous)] = 0
             at /= np.maximum(at.sum(2, keepdims=True), 1e-30)
             yield Outlook(number, np.arange(len(stops)), current, at, begins, start)
@@ -124,7 +124,7 @@ class Outsider:
                     change[step] = seconds(answer.next.seconds)
                 for countdown in answer.when or ():
                     onset[step, :, self._number(countdown.action)] = seconds(countdown.seconds)
-            self._expect(not stops or following.max() >= 0, "`next`")
+            self._expect((following >= 0).any() or _unasked(footage, stops), "`next`")
             yield Countdowns(number, np.arange(len(stops)), following, change, onset)
 
     def alerts(
@@ -183,3 +183,7 @@ class Outsider:
     def _expect(self, holds: object, what: str) -> None:
         if not holds:
             raise InputError(f"expected {self.info.name} to answer with {what}")
+
+
+def _unasked(footage: Footage, stops: list[int]) -> bool:
+    return max(stops, default=0) <= footage.first

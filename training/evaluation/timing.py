@@ -96,7 +96,8 @@ def score_timing(
         ends.append(_errors(truth.times, said.change, left, info.max_horizon)[known])
         if course.actions[-1] == trial.end:
             true, own = course.edges[-1] - now, said.onset[..., len(info.actions) - 1]
-            remaining.append(_errors(true, own, (duration - now).clip(0), info.max_horizon))
+            errors = _errors(true, own, (duration - now).clip(0), info.max_horizon)
+            remaining.append(errors[course.actions[course.run_at(now)] != UNLABELLED])
 
     hits, end = np.concatenate(following), _time_scores(ends)
     if end is None:
