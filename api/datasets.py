@@ -1,6 +1,6 @@
 """`foreact.dataset` and `foreact.read_dataset`."""
 
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Mapping, Sequence
 from pathlib import Path
 from typing import Any, Protocol
 
@@ -52,6 +52,7 @@ def read_dataset(
     layout: Layout | None = None,
     label_fps: float | None = None,
     backbone: str | None = None,
+    crop: str | Sequence[float] | None = None,
     model: Model | None = None,
     quiet: bool = False,
 ) -> Dataset:
@@ -68,6 +69,7 @@ def read_dataset(
             layout=layout,
             label_fps=label_fps,
             backbone=backbone,
+            crop=crop,
             progress=progress,
         )
     return _noted(read, quiet)

@@ -7,7 +7,7 @@ from typing import Annotated
 import typer
 
 import foreact
-from foreact.cli import data, evaluate, extract, models, predict, retrain, serve, train
+from foreact.cli import bridge, data, evaluate, extract, models, predict, retrain, serve, train
 from foreact.core.display import say
 
 app = typer.Typer(
@@ -17,7 +17,7 @@ app = typer.Typer(
     pretty_exceptions_enable=False,
     rich_markup_mode=None,
 )
-for commands in (serve, predict, train, evaluate, data, extract, models, retrain):
+for commands in (serve, predict, bridge, train, evaluate, data, extract, models, retrain):
     app.add_typer(commands.app)
 
 _EXTRAS = {
