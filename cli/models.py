@@ -5,7 +5,7 @@ from typing import Annotated
 
 import typer
 
-from foreact.cli.terminal import say
+from foreact.core.display import say
 
 app = typer.Typer()
 

@@ -16,7 +16,8 @@ from foreact.core.readers.annotations import (
     read_annotations,
     recording_name,
 )
-from foreact.core.readers.features import Features, Scratch, find_files
+from foreact.core.readers.arrays import Features, Scratch
+from foreact.core.readers.features import find_files
 from foreact.core.readers.labels import runs, tidy
 from foreact.core.readers.options import Options
 from foreact.core.readers.problems import Problems
@@ -160,7 +161,7 @@ def _read_tables(
 ) -> dict[str, list[Annotation]]:
     annotations, moved = defaultdict[str, list[Annotation]](list), []
     for table in filter(None, (find_table(folder.parent) for folder in _folders(path))):
-        for given, rows in read_annotations(table, problems).items():
+        for given, rows in read_annotations(table, problems, options).items():
             if (name := contents.meant.get(given)) is None:
                 problems.add(
                     rows[0].where,

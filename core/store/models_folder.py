@@ -6,9 +6,7 @@ so readers need no lock and a kill at any point leaves a whole version current.
 
 import re
 from contextlib import suppress
-from importlib import import_module
 from pathlib import Path
-from typing import Any
 
 from pydantic import BaseModel, ConfigDict, Field
 
@@ -72,13 +70,3 @@ def home(models: Path, name: str) -> Path:
             f"with a letter or digit, got {quoted(name)}"
         )
     return models / name
-
-
-def __getattr__(name: str) -> Any:
-    """Until their callers import these from where they now are."""
-    if name == "input_changes":
-        return import_module("foreact.core.store.compatibility").input_changes
-    if name in ("publish", "rollback"):
-        moved = getattr(import_module("foreact.core.store.publishing"), name)
-        return lambda *given, new_labels=False, **options: moved(*given, **options)
-    raise AttributeError(name)

@@ -74,11 +74,12 @@ def test_finished_runs_still_export(foreact, expected, run):
 
 
 def test_a_models_folder_remembers_its_versions_and_its_data(foreact, expected):
-    models, retrain = Path("models"), "--models models --name line --fps 2 --json".split()  # noqa: SIM905
+    models, retrain = Path("models"), ("--models=models", "--name=line", "--fps=2", "--json")
     first, second = models_folder.read_pointer(models, "line").history
     assert models_folder.current(models, "line") == models / "line" / second
     assert models_folder.vocabularies(models, "line") == [synthetic.ACTIONS]
     assert foreact("retrain", "old", "new", *retrain).json["outcome"] == "nothing-new"
+    assert foreact("retrain", "new", "--force", *retrain).json["outcome"] == "refused"
     assert rollback(models, "line").version == first
     assert f"was tried: {second}" in foreact("retrain", "old", "new", *retrain).json["reason"]
 

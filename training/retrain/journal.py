@@ -1,5 +1,6 @@
 """What retraining has tried for one name, kept beside its versions."""
 
+from collections.abc import Sequence
 from pathlib import Path
 from typing import Self
 
@@ -8,17 +9,18 @@ from pydantic import Field
 from foreact.core.files import atomic
 from foreact.core.manifest import read_versioned
 from foreact.training.evaluation.scores import Frozen
+from foreact.training.retrain.comparison import Marks
 
-FORMAT = 1
+FORMAT = 2
 JOURNAL = "retraining.json"
 
 
 class Attempt(Frozen):
-    """One candidate and its data, as the keys of pool entries."""
+    """One candidate."""
 
     version: str
     train: tuple[str, ...]
-    held_out: tuple[str, ...]
+    """The keys of the recordings that it was trained on."""
     published: bool | None
     """None while it is being published: if that is cut short, the data is tried again."""
 
@@ -28,6 +30,8 @@ class Journal(Frozen):
     held_out: dict[str, bool] = Field(default_factory=dict)
     """Every recording's side, by name, so that no change of subject or labels can move one."""
     attempts: tuple[Attempt, ...] = ()
+    marks: dict[str, Marks] = Field(default_factory=dict)
+    """How each version that has served did, so that it can be matched after it is deleted."""
 
     @classmethod
     def read(cls, home: Path) -> Self:
@@ -45,3 +49,13 @@ class Journal(Frozen):
         """The finished attempt, if any, that added just the `fresh` recordings to the `known`."""
         finished = (each for each in reversed(self.attempts) if each.published is not None)
         return next((each for each in finished if set(each.train) - known == fresh), None)
+
+    def to_match(self, history: Sequence[str]) -> dict[str, Marks]:
+        """The marks of the versions in `history`, back to the last that someone chose by hand."""
+        found = {}
+        for version in reversed(history):
+            if version in self.marks:
+                found[version] = self.marks[version]
+            if self.origin(version) is None:
+                break
+        return found

@@ -14,12 +14,14 @@ from foreact.core.device import Device
 from foreact.core.errors import BundleError, InputError
 from foreact.core.manifest import Manifest
 from foreact.core.progress import Progress, silent
-from foreact.core.store import models_folder, publishing
+from foreact.core.store import models_folder
+from foreact.core.store.publishing import publish
 from foreact.runtime import load
 from foreact.training.evaluation.scores import Frozen
-from foreact.training.retrain.gate import Comparison, compare
-from foreact.training.retrain.journal import Journal
-from foreact.training.retrain.plan import Plan
+from foreact.training.retrain.comparison import Comparison
+from foreact.training.retrain.division import Division
+from foreact.training.retrain.journal import Attempt, Journal
+from foreact.training.retrain.verdict import Verdict
 
 LOCK, WORK = ".retrain.lock", ".retraining"
 FIXED = ("model", "preset", "step", "context", "max_horizon", "continuous", "network")
@@ -40,7 +42,7 @@ class Request:
     force: bool = False
     """Train even on data that has been tried."""
     new_only: bool = False
-    """Go on without old held-out recordings."""
+    """Go on though some or all of the current version's data is missing."""
     device: Device = "auto"
 
 
@@ -53,6 +55,7 @@ class Outcome(Frozen):
     tolerance: float | None = None
     old: Comparison | None = None
     new: Comparison | None = None
+    best: Comparison | None = None
     new_actions: tuple[str, ...] = ()
     notes: tuple[str, ...] = ()
 
@@ -80,75 +83,79 @@ def retrain(read: Read, request: Request, progress: Progress = silent) -> Outcom
 
 
 def _retrain(read: Read, request: Request, home: Path, progress: Progress) -> Outcome:
-    bundle = models_folder.current(request.models, request.name)
+    pointer, journal = models_folder.read_pointer(request.models, request.name), Journal.read(home)
+    previous = pointer.version if pointer else None
+    bundle = home / previous if previous else None
     current = load(bundle, device=request.device) if bundle else None
-    manifest, journal = current.manifest if current else None, Journal.read(home)
-    plan = Plan.make(read(manifest), manifest, journal)
-    previous = manifest.version if manifest else None
-    if manifest and (stop := _reason_to_stop(plan, request)):
-        return stop.model_copy(update={"previous": previous})
+    manifest = current.manifest if current else None
+    earlier = journal.to_match(pointer.history if pointer else ())
+    marked = {key for marks in earlier.values() for key in marks.recordings}
+    division = Division.make(read(manifest), manifest, journal, marked)
+    if current and (stop := _reason_to_stop(division, request)):
+        return stop.model_copy(update={"previous": previous, "notes": division.notes})
 
     exported = home / WORK / "bundle"
-    notes = [*plan.notes, *_train(plan, request, bundle, exported, progress)]
+    notes = [*division.notes, *_train(division.dataset, request, bundle, exported, progress)]
     candidate = load(exported, device=request.device)
     progress("comparing", 0, 1)
-    old, new = (
-        compare(candidate, current, each, plan.dataset.actions) for each in (plan.old, plan.new)
-    )
-    if current and new is None:
+    verdict = Verdict.reach(candidate, current, division, earlier)
+    if current and verdict.new is None:
         notes.append("no new recording is held out, so only the old ones judge the candidate")
-    objection = _objection(old, new, request) if current else None
+    objection = verdict.objection(request.tolerance, new_only=request.new_only) if current else None
 
     def record(published: bool | None) -> None:
-        update = {"version": candidate.info.version, "published": published}
-        attempts = (*journal.attempts, plan.attempt.model_copy(update=update))
-        Journal(held_out=plan.sides, attempts=attempts).write(home)
+        train = tuple(division.keys[each] for each in division.dataset.train)
+        attempt = Attempt(version=candidate.info.version, train=train, published=published)
+        marks = journal.marks | ({} if objection else verdict.marks)
+        update = {"attempts": (*division.journal.attempts, attempt), "marks": marks}
+        division.journal.model_copy(update=update).write(home)
 
     if objection is None:
         # First, so that no version is ever current without a record of what is held out from it.
         record(None)
         try:
-            publishing.publish(exported, request.models, request.name, replaces=previous)
+            publish(exported, request.models, request.name, replaces=previous)
         except BundleError as error:
             if error.code != "superseded":
                 raise
             reason = "the current version changed while the candidate was trained; run again"
             return Outcome(outcome="busy", reason=reason, previous=previous)
     record(objection is None)
-    praise = "it is no worse than the current version" if current else "it is the first version"
+    praise = "it is no worse than any version so far" if current else "it is the first version"
     return Outcome(
         outcome="refused" if objection else "published",
         reason=objection or praise,
         previous=previous,
         candidate=candidate.info.version,
         tolerance=request.tolerance,
-        old=old,
-        new=new,
+        old=verdict.old,
+        new=verdict.new,
+        best=verdict.best,
         new_actions=tuple(
-            a for a in candidate.info.actions if manifest and a not in manifest.index
+            name for name in candidate.info.all_actions if manifest and name not in manifest.index
         ),
         notes=tuple(notes),
     )
 
 
-def _reason_to_stop(plan: Plan, request: Request) -> Outcome | None:
-    if not request.force and (plan.tried or not plan.fresh):
+def _reason_to_stop(division: Division, request: Request) -> Outcome | None:
+    if not request.force and (division.tried or not division.fresh):
         reason = "the current version has learned from every recording that is not held out"
-        if plan.tried and plan.fresh:
-            fate = "published, and is no longer current" if plan.tried.published else "refused"
-            reason = f"this data was tried: {plan.tried.version} was {fate}"
+        if (tried := division.tried) and division.fresh:
+            fate = "published, and is no longer current" if tried.published else "refused"
+            reason = f"this data was tried: {tried.version} was {fate}"
         return Outcome(outcome="nothing-new", reason=f"{reason}; --force trains anyway")
-    if not plan.old and not request.new_only:
+    if (division.absent or not division.old) and not request.new_only:
         return Outcome(
             outcome="refused",
-            reason="there is no held-out recording of the current version's data, so nothing would "
-            "show what a candidate forgets; give the old data too, or pass --new-only",
+            reason=f"{division.absent or 'the'} recordings of the current version's data are "
+            "missing, and a candidate would forget them; give the old data too, or pass --new-only",
         )
     return None
 
 
 def _train(
-    plan: Plan, request: Request, current: Path | None, out: Path, progress: Progress
+    dataset: Dataset, request: Request, current: Path | None, out: Path, progress: Progress
 ) -> list[str]:
     """Train and export the candidate. Returns a note for each setting that could not be had."""
     # Most runs from cron find nothing new, and need not wait for torch.
@@ -172,18 +179,7 @@ def _train(
     config, run = make_config(request.config, **settings), out.with_name("run")
     if current is not None and not config.credit:  # The weights still owe it to the old data.
         config = config.model_copy(update={"credit": inherited["credit"]})
-    train(plan.dataset, config, run, device=request.device, warm_start=current, progress=progress)
+    train(dataset, config, run, device=request.device, warm_start=current, progress=progress)
     progress("exporting", 0, 1)
     export(run, out, name=request.name)
     return notes
-
-
-def _objection(old: Comparison | None, new: Comparison | None, request: Request) -> str | None:
-    if old is None and (new is None or not request.new_only):
-        return "the held-out recordings have too few labels to compare the versions on"
-    worse = [
-        f"the {which} held-out recordings ({each.candidate:.3f} against {each.current:.3f})"
-        for which, each in (("old", old), ("new", new))
-        if each and not each.passes(request.tolerance)
-    ]
-    return f"its log-likelihood is lower on {' and on '.join(worse)}" if worse else None

@@ -7,13 +7,17 @@ import pytest
 
 from foreact import export
 from foreact.clients import Client
-from foreact.core.errors import BundleError
+from foreact.core.identity import seen
 from foreact.core.manifest import Manifest
 from foreact.core.readers import read_dataset
 from foreact.core.store import models_folder
+from foreact.core.store.publishing import publish
+from foreact.runtime import load
+from foreact.training.retrain import run as retraining
 from foreact.training.retrain.journal import Journal
 from foreact.training.retrain.run import LOCK
-from tests import synthetic
+from tests import synthetic, tiny
+from tests.server.talk import variant
 from tests.servers import eventually, serving
 
 NAME = "kitchen"
@@ -21,7 +25,7 @@ NAME = "kitchen"
 
 @pytest.fixture
 def models(trained, tmp_path):
-    models_folder.publish(trained, tmp_path / "models", NAME)
+    publish(trained, tmp_path / "models", NAME)
     return tmp_path / "models"
 
 
@@ -87,12 +91,12 @@ def test_the_whole_loop_from_serving_to_rolling_back(foreact, retrain, models, o
             for path in (old, recorded)
             for each in read_dataset(path, fps=2, split="all").train
         ]
-        learned = {*now.training.trained_on, *now.training.validated_on}
-        assert not learned & {each.fingerprint for each in everything if each.name in held}
-        assert {each.name[:5] for each in everything if each.fingerprint in learned} == {
-            "take0",
-            "take1",
-        }
+        learned = {each.name for each in seen(everything, now.training)}
+        assert not learned & held
+        assert {name[:5] for name in learned} == {"take0", "take1"}
+        forgetful = retrain(recorded, "--json", "--force").json
+        assert (forgetful["outcome"], forgetful["candidate"]) == ("refused", None)
+        assert forgetful["reason"].startswith("20 recordings of the current version's data")
 
         eventually(lambda: answer().version == outcome["candidate"])
         assert "wash" in [guess.action for guess in answer().at[0].actions]
@@ -105,22 +109,31 @@ def test_the_whole_loop_from_serving_to_rolling_back(foreact, retrain, models, o
         assert f"this data was tried: {outcome['candidate']}" in again.out
 
 
-def shuffled(folder, beside=()):
+def shuffled(folder):
     random, dataset = np.random.default_rng(0), synthetic.scripted(40, seed=2)
     made = [replace(each, labels=random.permutation(5)[each.labels]) for each in dataset.train]
-    return synthetic.write_mstcn(replace(dataset, train=(*beside, *made)), folder)
+    return synthetic.write_mstcn(replace(dataset, train=tuple(made), test=()), folder)
 
 
-def test_a_candidate_trained_on_shuffled_labels_is_refused(retrain, models, tmp_path):
-    first, data = version(models), shuffled(tmp_path / "data", beside=synthetic.scripted().train)
-    ran = retrain(data, "--json", "--max-steps", 80)
+def test_a_candidate_trained_on_shuffled_labels_is_refused(
+    retrain, models, old, tmp_path, monkeypatch
+):
+    # Exporting takes longer than all the rest.
+    monkeypatch.setattr(export, "export", lambda run, out, name: run.rename(out))
+    monkeypatch.setattr(
+        retraining,
+        "load",
+        lambda path, **_: tiny.eager(path) if path.name == "bundle" else load(path),
+    )
+    first, data = version(models), shuffled(tmp_path / "data")
+    ran = retrain(old, data, "--json", "--max-steps", 80)
     outcome = ran.json
     assert (ran.status, outcome["published"], version(models)) == (3, False, first)
     # It fits the shuffled recordings better, which must not make up for the old ones.
     assert outcome["new"]["candidate"] > outcome["new"]["current"]
     assert "lower on the old held-out recordings" in outcome["reason"]
     assert [path.name for path in (models / NAME).iterdir() if path.is_dir()] == [first]
-    assert "was refused" in retrain(data).out
+    assert "was refused" in retrain(old, data).out
 
 
 def test_leaving_the_old_data_out_is_no_way_round_the_gate(retrain, models, tmp_path):
@@ -129,30 +142,41 @@ def test_leaving_the_old_data_out_is_no_way_round_the_gate(retrain, models, tmp_
     assert "give the old data too" in ran.json["reason"]
 
 
-def test_with_no_current_version_it_trains_the_first(retrain, old, tmp_path):
-    (tiny := tmp_path / "tiny.toml").write_text("[network]\nhidden = 8\nkernels = [1]\n")
-    ran = retrain(old, "--config", tiny, "--max-steps", 5, "--step", 2)
-    assert ran.status == 0
+@pytest.fixture
+def instead_of_training(trained, monkeypatch):
+    """Makes the candidate a copy of `trained`, and lists what training was asked for."""
+    asked = []
+
+    def train(dataset, config, run, *, warm_start, **_):
+        asked.append((config, warm_start))
+
+    def copy(run, out, name):
+        variant(trained, out.parent, len(asked)).rename(out)
+
+    monkeypatch.setattr("foreact.training.train.train", train)
+    monkeypatch.setattr(export, "export", copy)
+    return asked
+
+
+def test_with_no_current_version_it_trains_the_first(retrain, old, tmp_path, instead_of_training):
+    ran = retrain(old, "--max-steps", 5, "--step", 2)
     assert f"Published {NAME} {version(tmp_path / 'models')}" in ran.out
-    assert Manifest.read(models_folder.current(tmp_path / "models", NAME)).step == 2
-    assert retrain(old, "--json").json["outcome"] == "nothing-new"
+    ((config, warm_start),) = instead_of_training
+    assert (ran.status, config.max_steps, config.step, warm_start) == (0, 5, 2, None)
 
 
-def test_a_family_with_a_first_stage_can_be_retrained_again(
-    retrain, bundle, old, tmp_path, monkeypatch
-):
-    def stop(dataset, config, run, *, warm_start, **_):
-        raise BundleError(f"from {warm_start.name} for {config.max_steps} steps, {config.credit}")
-
-    retrained = shutil.copytree(bundle("anticipatr"), tmp_path / "retrained")
-    fields = Manifest.read(retrained).model_dump()
-    fields["training"]["config"] |= {"first_stage": 0, "max_steps": 7, "credit": "by Ana"}
-    sealed = Manifest.seal(retrained, **fields)
-    models_folder.publish(retrained, tmp_path / "models", NAME)
-    monkeypatch.setattr("foreact.training.train.train", stop)
-    assert f"from {sealed.version} for 7 steps" in retrain(old, "--new-only").err
+def test_settings_and_credit_are_inherited(retrain, trained, old, tmp_path, instead_of_training):
+    training = Manifest.read(trained).training.model_dump()
+    training["config"] |= {"max_steps": 7, "credit": "by Ana"}
     (longer := tmp_path / "longer.toml").write_text("max_steps = 9\n")
-    assert "for 9 steps, by Ana" in retrain(old, "--new-only", "--config", longer).err
+    for options in ([], ["--config", longer]):
+        shutil.rmtree(tmp_path / "models", ignore_errors=True)
+        publish(
+            variant(trained, tmp_path, len(options), training=training), tmp_path / "models", NAME
+        )
+        assert retrain(old, "--force", *options).status == 0
+    asked = [(config.max_steps, config.credit) for config, _ in instead_of_training]
+    assert asked == [(7, "by Ana"), (9, "by Ana")]
 
 
 def test_a_second_run_steps_aside(retrain, models, old):
@@ -161,20 +185,16 @@ def test_a_second_run_steps_aside(retrain, models, old):
     assert (ran.status, ran.json["outcome"], ran.json["published"]) == (4, "busy", False)
 
 
-def test_a_version_published_meanwhile_is_not_replaced(retrain, models, old, trained, monkeypatch):
-    def resealed(folder, **changes):
-        shutil.copytree(trained, folder)
-        return Manifest.seal(folder, **Manifest.read(trained).model_dump() | changes)
-
-    def export_while_someone_publishes(run, out, name):
-        resealed(out, balance=(2,) * 6)
-        by_hand.append(resealed(old.parent / "by-hand", balance=(3,) * 6).version)
-        models_folder.publish(old.parent / "by-hand", models, NAME)
-
-    by_hand = []
-    monkeypatch.setattr(export, "export", export_while_someone_publishes)
-    ran = retrain(old, "--json", "--force", "--max-steps", 1)
-    assert (ran.status, ran.json["published"], [version(models)]) == (4, False, by_hand)
+def test_a_version_published_meanwhile_is_not_replaced(
+    retrain, models, old, trained, monkeypatch, instead_of_training
+):
+    by_hand = variant(trained, old.parent, 9)
+    monkeypatch.setattr(
+        "foreact.training.train.train", lambda *_, **__: publish(by_hand, models, NAME)
+    )
+    ran = retrain(old, "--json", "--force")
+    assert (ran.status, ran.json["published"]) == (4, False)
+    assert version(models) == Manifest.read(by_hand).version
 
 
 def test_a_failure_has_a_status_of_its_own_and_changes_nothing(retrain, models, tmp_path):

@@ -1,0 +1,3 @@
+from tests.evaluation.conftest import foreact
+
+__all__ = ["foreact"]
