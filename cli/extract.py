@@ -6,20 +6,11 @@ from typing import Annotated
 
 import typer
 
-from foreact.cli.dataset_options import BackboneName
+from foreact.cli.dataset_options import BackboneName, Crop
 from foreact.core.display import say
 from foreact.core.progress import progress_bar, silent
 
 app = typer.Typer()
-
-Crop = Annotated[
-    str | None,
-    typer.Option(
-        "--crop",
-        metavar="LEFT,TOP,RIGHT,BOTTOM",
-        help="The part of the videos to look at, from 0 to 1: 0.5,0,1,1 is the right half.",
-    ),
-]
 
 
 @app.command()

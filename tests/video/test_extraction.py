@@ -124,6 +124,13 @@ def test_a_dataset_extracts_its_videos_by_itself_and_once(folder, backbone, enco
     assert json.loads(run("inspect", folder, "--json").stdout)["feature_dim"] == 32
 
 
+def test_another_crop_of_a_dataset_goes_in_a_folder_of_its_own(folder, backbone):
+    [whole] = load_datasets([folder], backbone=backbone)
+    [half] = load_datasets([folder], backbone=backbone, crop=(0, 0, 0.5, 1))
+    assert (whole.backbone.crop, half.backbone.crop) == (None, (0, 0, 0.5, 1))
+    assert not np.allclose(whole.train[0].frames(), half.train[0].frames())
+
+
 def test_a_bundles_backbone_leaves_other_features_alone(folder, backbone):
     write(folder, {"features/a.npy": numbers(20), "features/b.npy": numbers(14)})
     dictated = describe(backbone, 1)
