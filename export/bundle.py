@@ -2,13 +2,15 @@
 
 import re
 import shutil
+from contextlib import suppress
 from pathlib import Path
+from typing import Any
 
 from foreact.core.errors import BundleError, quoted
 from foreact.core.files import atomic
-from foreact.core.manifest import MANIFEST, NAME_PATTERN, WEIGHTS, Manifest
+from foreact.core.manifest import MANIFEST, NAME_PATTERN, TORCHSCRIPT, WEIGHTS, Manifest
 from foreact.export.graphs import EagerBackend, Graphs, describe
-from foreact.export.onnx import write_onnx
+from foreact.export.onnx import trace_onnx, write_onnx
 from foreact.export.parity import check_parity
 from foreact.export.torchscript import write_torchscript
 from foreact.model.card import load_deployed
@@ -31,16 +33,28 @@ def export(run: Path, out: Path, *, name: str | None = None) -> Manifest:
     with atomic(out) as draft:
         draft.mkdir()
         shutil.copyfile(run / WEIGHTS, draft / WEIGHTS)
-        write_onnx(graphs, draft)
-        traced = write_torchscript(graphs, draft)
+        write_torchscript(graphs, draft)
         if card.signature.backbone:
             add_to_bundle(card.signature.backbone, draft, run)
-        manifest = Manifest.seal(draft, **describe(card, deployed), name=name)
-        exported = {"ONNX": load(draft, backend="onnx", device="cpu").engine}
-        if traced:
-            exported["TorchScript"] = load(draft, backend="torchscript", device="cpu").engine
-        check_parity(Engine(manifest, EagerBackend(graphs)), exported, deployed)
+        fields = {**describe(card, deployed), "name": name}
+        manifest = None
+        if trace_onnx(graphs, draft):
+            # A size that tracing fixed raises one of onnxruntime's errors, which share no base.
+            with suppress(Exception):
+                manifest = _seal_and_check(draft, fields, graphs)
+        if manifest is None:
+            write_onnx(graphs, draft)
+            manifest = _seal_and_check(draft, fields, graphs)
         check_replaceable(out)
+    return manifest
+
+
+def _seal_and_check(draft: Path, fields: dict[str, Any], graphs: Graphs) -> Manifest:
+    manifest = Manifest.seal(draft, **fields)
+    exported = {"ONNX": load(draft, backend="onnx", device="cpu").engine}
+    if TORCHSCRIPT in manifest.files:
+        exported["TorchScript"] = load(draft, backend="torchscript", device="cpu").engine
+    check_parity(Engine(manifest, EagerBackend(graphs)), exported, graphs)
     return manifest
 
 

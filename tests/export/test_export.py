@@ -1,3 +1,4 @@
+import copy
 import os
 import shutil
 import sys
@@ -14,43 +15,90 @@ from foreact.core.manifest import TORCHSCRIPT, Manifest
 from foreact.export import bundle as assembling
 from foreact.export import export
 from foreact.export.graphs import EagerBackend, Graphs
+from foreact.export.onnx import trace_onnx
 from foreact.export.parity import check_parity
 from foreact.model.card import load_deployed
 from foreact.runtime import EMBEDDED, load
-from foreact.runtime.engine import Engine
+from foreact.runtime.engine import BUDGET, Engine
 from foreact.runtime.torchscript import _moved
 from tests.compare import assert_same
 
 
-@pytest.mark.parametrize("wrong", ["ONNX", "TorchScript"])
+def spoil(monkeypatch, *writers):
+    """Make them write graphs whose weights are a little off."""
+
+    def spoiled(write):
+        def instead(graphs, draft):
+            graphs = copy.deepcopy(graphs)
+            for weight in graphs.parameters():
+                weight += 0.01
+            return write(graphs, draft)
+
+        return instead
+
+    for writer in writers:
+        monkeypatch.setattr(assembling, writer, spoiled(getattr(assembling, writer)))
+
+
+@pytest.mark.parametrize(
+    ("wrong", "writers"),
+    [("ONNX", ["trace_onnx", "write_onnx"]), ("TorchScript", ["write_torchscript"])],
+)
 def test_graphs_that_differ_from_torch_leave_no_bundle(
-    bundle, trained, tmp_path, monkeypatch, wrong
+    bundle, tmp_path, monkeypatch, wrong, writers
 ):
-    def copy_onnx(graphs, draft):
-        for path in bundle().glob("*.onnx"):
-            shutil.copy(path, draft)
-
-    def spoil(write):
-        def spoiled(graphs, draft):
-            graphs.deployed.network.outlook.to_at.bias[0] += 0.1
-            written = write(graphs, draft)
-            graphs.deployed.network.outlook.to_at.bias[0] -= 0.1
-            return written
-
-        return spoiled
-
-    writer = f"write_{wrong.lower()}"
-    if wrong != "ONNX":
-        monkeypatch.setattr(assembling, "write_onnx", copy_onnx)
-    monkeypatch.setattr(assembling, writer, spoil(getattr(assembling, writer)))
+    run = bundle()
+    monkeypatch.setattr(assembling, "write_onnx", assembling.trace_onnx)
+    spoil(monkeypatch, *writers)
     with pytest.raises(BundleError, match=f"the {wrong} graphs differ from torch"):
-        export(bundle(), tmp_path / "out")
+        export(run, tmp_path / "out")
     assert list(tmp_path.iterdir()) == []
 
 
+def test_a_wrong_trace_gives_way_to_the_other_exporter(bundle, tmp_path, monkeypatch):
+    run = bundle()
+    monkeypatch.setattr(assembling, "write_onnx", trace_onnx)
+    spoil(monkeypatch, "trace_onnx")
+    assert (
+        export(run, tmp_path / "out").files["answer.onnx"]
+        == Manifest.read(run).files["answer.onnx"]
+    )
+
+
+def test_an_export_outlives_torchscript(bundle, tmp_path, monkeypatch, caplog):
+    run = bundle()
+    for tracer in ("trace_module", "_get_trace_graph"):
+        monkeypatch.setattr(torch.jit, tracer, Mock(side_effect=RuntimeError("too new a Python")))
+    export(run, tmp_path / run.name)
+    assert "too new a Python" in caplog.text
+    asked = {"labels": ["take", "cut"], "fps": 1, "horizon": 9, "output": "at"}
+    assert_same(load(tmp_path / run.name).anticipate(**asked).at, load(run).anticipate(**asked).at)
+    with pytest.raises(BundleError, match="exported without TorchScript"):
+        load(tmp_path / run.name, backend="torchscript")
+
+
+@pytest.mark.parametrize("preset", ["online", "paper"])
+@pytest.mark.parametrize("family", ["tos", "anticipatr"])
+def test_every_preset_takes_the_quick_exporter_and_has_both_back_ends(
+    bundle, tmp_path, family, preset
+):
+    folder = bundle(family, preset, "labels" if preset == "online" else "features")
+    assert TORCHSCRIPT in Manifest.read(folder).files
+    assert trace_onnx(Graphs(load_deployed(folder)[1]), tmp_path)
+    assert (tmp_path / "answer.onnx").read_bytes() == (folder / "answer.onnx").read_bytes()
+
+
+def test_parity_holds_between_devices_that_cut_a_question_differently(bundle, monkeypatch):
+    folder = bundle("tos", "paper", "features")
+    whole = load(folder).engine
+    monkeypatch.setitem(BUDGET, "cpu", 3 * whole.manifest.footprint.time)
+    assert check_parity(whole, {"cut": load(folder).engine}, load_deployed(folder)[1]) < 1e-5
+
+
 def test_a_network_that_sees_past_its_stated_context_is_refused(bundle):
-    _, network = load_deployed(bundle())
-    short = Manifest(**Manifest.read(bundle()).model_dump() | {"context": 20})
+    folder = bundle("tos", "paper", "features")
+    _, network = load_deployed(folder)
+    short = Manifest(**Manifest.read(folder).model_dump() | {"context": 20})
     engine = Engine(short, EagerBackend(Graphs(network)))
     with pytest.raises(BundleError, match="frames older than the context of 20 s"):
         check_parity(engine, {"same": engine}, network)
