@@ -6,6 +6,8 @@ import io
 import math
 import re
 import struct
+import sys
+from contextlib import suppress
 from functools import lru_cache
 from typing import Any, TypeAlias
 
@@ -17,10 +19,17 @@ from foreact.core.input.frames import MAX_MAGNITUDE
 from foreact.core.protocol import MAX_FRAMES, MAX_SEGMENTS, NPY
 from foreact.core.rows import Floats, Rows
 
+# It reads numbers twice as fast as orjson, but has no wheel for a later Python.
+if sys.version_info < (3, 14):
+    from simdjson import Parser
+
+    _NUMBERS = Parser()
+
 Body: TypeAlias = bytes | bytearray
 
-# orjson holds the interpreter while it parses, so it is given a few milliseconds' worth at a time.
+# A parser holds the interpreter, so it is given a few milliseconds' worth at a time.
 SLICE_BYTES = 1 << 18
+FEW_BYTES = 1 << 13
 # Between slices: a live step is read, queued, run and sent in this many passes of the event loop.
 LOOP_PASSES = 4
 
@@ -37,7 +46,7 @@ _FEATURES = re.compile(rb'"features"\s*+:\s*+\[(?=\s*+\[)')
 async def read_json(body: Body) -> dict[str, Any]:
     """The fields of a JSON object, with any `features` as a float32 array."""
     features = None
-    if len(body) > SLICE_BYTES:
+    if len(body) > FEW_BYTES:
         if found := _FEATURES.search(body, 0, MAX_OTHER_BYTES):
             begin, end = found.end(), _end_of_rows(body, found.end())
             _check_other(len(body) - (end - begin))
@@ -140,21 +149,34 @@ def _end_of_rows(body: Body, begin: int) -> int:
 
 async def _read_rows(body: Body, begin: int, end: int) -> Floats | None:
     numbers, count, width = bytearray(), 0, 0
-    # Later slices start at the comma between two rows, so each is led by a dummy element.
-    lead = b"[0,"
+    # Later slices start at the comma between two rows, so each is led by an empty row.
+    lead = b"[[],"
     while begin < end:
         cut = body.find(b"]", begin + SLICE_BYTES, end) + 1 or end
         _check_other(cut - begin)
-        if len(rows := matrix(_loads(b"".join((lead, body[begin:cut], b"]")))[1:])):
+        if len(rows := _later_rows(b"".join((lead, memoryview(body)[begin:cut], b"]")))):
             if count and rows.shape[1] != width:
                 raise _uneven(width, rows.shape[1])
             count, width = count + len(rows), rows.shape[1]
             _check_count(count)
             numbers += rows.data if width else b""
-        begin, lead = cut, b"[0"
-        for _ in range(LOOP_PASSES):
+        begin, lead = cut, b"[[]"
+        for _ in range(LOOP_PASSES if begin < end else 0):
             await asyncio.sleep(0)
     return np.frombuffer(numbers, "<f4").reshape(count, width) if count else None
+
+
+def _later_rows(text: bytes) -> Floats:
+    """All rows but the first. Whatever is not plain rows of numbers is left for `matrix`."""
+    if sys.version_info < (3, 14):
+        with suppress(ValueError, TypeError, RuntimeError):
+            rows: Any = _NUMBERS.parse(text)
+            numbers = np.frombuffer(rows.as_buffer(of_type="d"))
+            _, width, *others = map(len, rows)
+            flat = np.count_nonzero(np.frombuffer(text, np.uint8) == ord("[")) == len(rows) + 1
+            if flat and set(others) <= {width} and np.abs(numbers).max() <= MAX_MAGNITUDE:
+                return numbers.astype("<f4").reshape(-1, width)
+    return matrix(_loads(text)[1:])
 
 
 def _bad_row(row: Any, width: int) -> InputError:

@@ -1,7 +1,5 @@
 """The models on offer, kept in step with the models folders."""
 
-import ctypes
-import sys
 import weakref
 from contextlib import suppress
 from pathlib import Path
@@ -11,6 +9,7 @@ from foreact.core.manifest import MANIFEST, WEIGHTS
 from foreact.core.store import models_folder
 from foreact.runtime.model import EMBEDDED, locate
 from foreact.server import metrics
+from foreact.server.heap import return_memory
 from foreact.server.loaded_model import LoadedModel
 from foreact.server.logs import log
 from foreact.server.settings import Settings
@@ -76,7 +75,7 @@ class Catalog:
                     self._remove(name)
         if self._freed:
             self._freed = False
-            _return_memory()
+            return_memory()
 
     def _add_bundle(self, bundle: Path) -> None:
         loaded = LoadedModel(bundle, self._settings)
@@ -161,9 +160,3 @@ def _look(*files: Path) -> object:
     """Changes whenever one of `files` does."""
     stats = {file.name: file.stat() for file in files}
     return {name: (stat.st_ino, stat.st_size, stat.st_ctime_ns) for name, stat in stats.items()}
-
-
-def _return_memory() -> None:
-    """glibc keeps what a freed version held, in holes that the next one does not fit."""
-    if sys.platform == "linux" and (trim := getattr(ctypes.CDLL(None), "malloc_trim", None)):
-        trim(0)

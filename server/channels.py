@@ -43,7 +43,7 @@ class Sender:
         """Whether it can be told from a new activity, when it sends a message again."""
         self.model: ModelInfo = forecaster.engine.info
         self.announced: object = None
-        """The plan whose question its followers last heard of."""
+        """The plan as of which its followers were told the past. None if they need it again."""
         self.forecaster = forecaster
         self._segments: deque[list[Any]] = deque(maxlen=PAST_SEGMENTS)
         self._reply: bytes | None = None
@@ -57,6 +57,8 @@ class Sender:
         for first in firsts[-PAST_SEGMENTS:]:
             self._begin(model.actions[steps[first]], (stop - len(steps) + first) * model.step)
         self.observed = stop * model.step
+        if len(firsts) > 1:
+            self.announced = None  # One prediction cannot show them all.
 
     def note(self, prediction: Prediction, reply: bytes) -> None:
         if self.model.input == "features" and prediction.observed > self.observed:

@@ -6,16 +6,15 @@ from typing import Any
 
 import numpy as np
 
-from foreact.core.errors import BundleError, InputError
+from foreact.core.errors import BundleError
 from foreact.core.prediction import Prediction
 from foreact.core.question import Question
 from foreact.runtime import load
+from foreact.runtime.plan import check_size
 from foreact.server import metrics
 from foreact.server.settings import Settings
 from foreact.server.vocabulary import Vocabulary
 
-MAX_TIMELINE_STEPS = 20_000
-MAX_GUESSES = 50_000
 UNFAMILIAR = 0.01
 
 
@@ -47,6 +46,10 @@ class LoadedModel:
             way: metrics.PREDICTIONS.labels(info.name, way) for way in ("rest", "stream")
         }
         self._unfamiliar = metrics.UNFAMILIAR.labels(info.name)
+        self._alerts = {
+            state: metrics.ALERTS.labels(info.name, state)
+            for state in ("raised", "began", "cancelled")
+        }
         metrics.LOADED_VERSIONS.inc()
         weakref.finalize(self, metrics.LOADED_VERSIONS.dec)
 
@@ -70,24 +73,7 @@ class LoadedModel:
         return vocabulary.scores(features), vocabulary.labels(labels)
 
     def asked(self, question: Question, vocabulary: Vocabulary | None) -> Question:
-        """Refuse a question whose answer would be huge, before any work is done on it."""
-        info = self.info
-        if "timeline" in question.outputs:
-            longest, horizon = (
-                MAX_TIMELINE_STEPS * info.step,
-                max(question.horizons, default=info.max_horizon),
-            )
-            if longest < horizon <= info.max_horizon:
-                raise InputError(
-                    f"horizon: expected a timeline of at most {longest:g} s, got "
-                    f"{horizon:g}; ask for output 'at' or 'set'"
-                )
-        if question.top_k is not None:
-            guesses = len(question.horizons) * min(question.top_k, len(info.actions))
-            if guesses > MAX_GUESSES:
-                raise InputError(
-                    f"expected horizons times top_k of at most {MAX_GUESSES}, got {guesses}"
-                )
+        check_size(self.info, question)
         return question if vocabulary is None else vocabulary.question(question)
 
     def count(self, prediction: Prediction, transport: str) -> None:
@@ -95,4 +81,4 @@ class LoadedModel:
         if prediction.familiar is not None and prediction.familiar < UNFAMILIAR:
             self._unfamiliar.inc()
         for alert in prediction.alerts or ():
-            metrics.ALERTS.labels(self.info.name, alert.state).inc()
+            self._alerts[alert.state].inc()

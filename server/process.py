@@ -23,6 +23,7 @@ from foreact.core.errors import SetupError, quoted
 from foreact.core.protocol import Close
 from foreact.server import access, logs, metrics
 from foreact.server.dispatch import Dispatcher
+from foreact.server.heap import return_memory
 from foreact.server.logs import log, log_exception
 from foreact.server.replica import Replica
 from foreact.server.settings import Settings
@@ -55,11 +56,12 @@ def serve(settings: Settings) -> None:
 class _Server(uvicorn.Server):
     def __init__(self, replica: Replica) -> None:
         self._dispatcher = dispatcher = Dispatcher(replica)
+        self._budget = ReadBudget()
         config = uvicorn.Config(
             _for_other_sites(dispatcher.request, replica.settings.allow_hosts),
             interface="asgi3",
             lifespan="off",
-            ws=partial(WebSocket, dispatcher.socket, ReadBudget()),  # type: ignore[arg-type]
+            ws=partial(WebSocket, dispatcher.socket, self._budget),  # type: ignore[arg-type]
             log_config=None,
             log_level="warning",
             access_log=False,
@@ -140,6 +142,8 @@ class _Server(uvicorn.Server):
                 if isinstance(each, WebSocket):
                     each.review(now, self._replica.limits.transfer_seconds)
             self._drop_slow_readers(now)
+            if self._budget.burst_ended():
+                await asyncio.to_thread(return_memory)
 
     def _drop_slow_readers(self, now: float) -> None:
         """The deadline of every send, and the bound on all that is unsent. A polite close would

@@ -13,6 +13,7 @@ from fastapi.responses import FileResponse, PlainTextResponse
 from starlette.types import ASGIApp, Receive, Scope, Send
 
 from foreact.core.errors import ForeactError, InputError, quoted
+from foreact.core.manifest import BACKBONE
 from foreact.core.protocol import Failure, FileOptions, Models, Streams
 from foreact.server.events import EventStream
 from foreact.server.failures import WrongMethod
@@ -20,7 +21,6 @@ from foreact.server.files import FileReader
 from foreact.server.replica import Replica
 from foreact.server.schema import with_anticipate
 
-BACKBONE = "backbone.onnx"
 PROBES = ("/healthz", "/readyz")
 POSTED = ("/anticipate", "/steps")
 PLAIN = {*PROBES, *POSTED, "/", "/metrics", "/models", "/openapi.json", "/stream", "/streams"}

@@ -151,9 +151,7 @@ class Scheduler:
 
 
 def _run(batch: list[Ticket]) -> float:
-    """Two rounds, which is all that a live step needs. Returns their CPU seconds."""
+    """One round, which is all that a live step needs. Returns its CPU seconds."""
     began = time.thread_time()
-    jobs = [ticket.job for ticket in batch]
-    run_round(jobs)
-    run_round(jobs)
+    run_round(ticket.job for ticket in batch)
     return time.thread_time() - began

@@ -37,7 +37,7 @@ class ReadBudget:
     """The bytes that all sockets hold. Past the limit a few may go on, so that messages finish."""
 
     def __init__(self) -> None:
-        self.held = 0
+        self.held = self._peak = 0
         self._turns: set[WebSocket] = set()
         self._waiting: dict[WebSocket, None] = {}
         metrics.MESSAGE_BYTES.set_function(lambda: self.held)
@@ -51,7 +51,14 @@ class ReadBudget:
         self._waiting[socket] = None
         return False
 
+    def burst_ended(self) -> bool:
+        """True once, after much was held and nearly all of it was released."""
+        if ended := self._peak > max(MAX_MESSAGE_BYTES * 2, 16 * self.held):
+            self._peak = 0
+        return ended
+
     def release(self, socket: "WebSocket", size: int) -> None:
+        self._peak = max(self._peak, self.held)
         self.held -= size
         self._turns.discard(socket)
         while self._waiting and (self.held < SHARED_BYTES or len(self._turns) < TURNS):

@@ -37,3 +37,11 @@ def test_labels_come_back_as_names(server):
 def test_a_refusal_names_the_users_file_and_no_path(server, options, status, code, words):
     *got, message = problem(read(server, b"take\n" * 300, model=LABELS, **options))
     assert (got, words in message, "upload" in message) == ([status, code], True, False), message
+
+
+def test_a_log_with_its_own_clock_needs_no_rate(server):
+    rows = [[number / 4, *row] for number, row in enumerate(frames(12).tolist())]
+    text = "\n".join(",".join(map(str, row)) for row in [["time", *"abcdefgh"], *rows])
+    steps = read(server, text, model=FEATURES, name="log.csv").json()
+    means = np.array(steps["features"])[:, :8]
+    np.testing.assert_allclose(means, frames(12).reshape(3, 4, 8).mean(1), atol=1e-5)

@@ -62,6 +62,7 @@ def test_large_messages_at_once_take_turns_and_live_frames_pass_them(server):
             assert server.metric("foreact_message_bytes") < 200 * MB
     assert peak - before < 300 * MB
     eventually(lambda: server.metric("foreact_message_bytes") == 0)
+    eventually(lambda: server.memory() - before < 30 * MB)
 
 
 def test_large_questions_count_as_state(server):
