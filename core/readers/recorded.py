@@ -26,8 +26,8 @@ from foreact.core.readers.splits import FOLDS, marked_splits, split_as_marked, s
 from foreact.core.recording import format1
 from foreact.core.recording.activities import Stretch, cut_at_holes, join
 from foreact.core.recording.folder import check_own_folder
-from foreact.core.recording.format import INDEX, STREAMS, Header, Listing
-from foreact.core.recording.parts import Part, format_of, make_part, read_lines
+from foreact.core.recording.format import INDEX, STREAMS, Listing, PartHeader
+from foreact.core.recording.parts import StreamPart, format_of, make_part, read_lines
 
 
 class Contents(NamedTuple):
@@ -117,14 +117,14 @@ def _contents(path: Path, problems: Problems) -> Contents:
     In a table, a stream's id also stands for the first recording that was ever made under it.
     """
     folders = _folders(path)
-    parts: dict[str, Part] = {}
+    parts: dict[str, StreamPart] = {}
     for file in (file for folder in folders for file in folder.rglob("[!.]*.jsonl")):
         with problems.gather():
             if lines := read_lines(file):
                 part = (format1.read_part if format_of(lines) == 1 else make_part)(file, lines)
                 # Of a part and a copy that was made while it grew, the longer counts.
                 other = parts.get(part.header.id, part)
-                parts[part.header.id] = max(other, part, key=lambda p: (p.stop, len(p.events)))
+                parts[part.header.id] = max(other, part, key=lambda p: (p.stop, len(p.remarks)))
     old = format1.join(part for part in parts.values() if part.header.format == 1)
     new = join(part for part in parts.values() if part.header.format != 1)
     stretches = [each for activity in old + new for each in cut_at_holes(activity)]
@@ -185,18 +185,18 @@ def _marks(rows: dict[str, list[Annotation]]) -> dict[str, str]:
 
 
 def _folder(stretch: Stretch) -> Path:
-    return stretch.spans[0].part.path.parent
+    return stretch.excerpts[0].part.path.parent
 
 
 def _features(stretch: Stretch, scratch: Scratch) -> Features:
-    part, first, stop = stretch.spans[0]
-    if len(stretch.spans) > 1:
+    part, first, stop = stretch.excerpts[0]
+    if len(stretch.excerpts) > 1:
         return scratch.keep(part.path, stretch.chunks())
     shape = stretch.frames, part.header.row.shape[0]
     return Features(part.path, shape, lambda: part.rows(first, stop))
 
 
-def _one_input(path: Path, stretches: dict[str, Stretch], options: Options) -> Header | None:
+def _one_input(path: Path, stretches: dict[str, Stretch], options: Options) -> PartHeader | None:
     """A header that stands for the features of all, unless there are none or none are wanted."""
     kinds = {}
     for stretch in stretches.values():

@@ -15,13 +15,13 @@ from foreact.core.readers.labels import UNKNOWN, runs, tidy
 from foreact.core.readers.options import Options
 from foreact.core.readers.tracks import choose_track, name_parallel
 from foreact.core.recording.activities import Stretch
-from foreact.core.recording.format import Header
+from foreact.core.recording.format import PartHeader
 
 Labelled = tuple[NDArray[np.int32], NDArray[np.int64]]
 """A recording's label for each frame, and its parallel segments."""
 
 
-class _Names:
+class _Spellings:
     """Numbers each action as it comes. Case does not count, unless a model tells the two apart."""
 
     def __init__(self, actions: Iterable[str], parallel: Iterable[str]) -> None:
@@ -44,11 +44,11 @@ def label_all(
     options: Options,
 ) -> tuple[tuple[str, ...], tuple[str, ...], dict[str, Labelled]]:
     """The actions, the parallel ones, and each recording's labels as positions in those."""
-    models: list[Header | Signature] = [each.header for each in stretches.values()]
+    models: list[PartHeader | Signature] = [each.header for each in stretches.values()]
     models += [options.model] if options.model else []
     beside = [action for each in models for action in each.parallel]
     beside += _name_tracks(path, rows, options)
-    names = _Names((action for each in models for action in each.actions), beside)
+    names = _Spellings((action for each in models for action in each.actions), beside)
     labelled: dict[str, Labelled] = {}
     for _, group in groupby(stretches, lambda name: stretches[name].activity):
         own = list(group)
@@ -85,7 +85,7 @@ def _name_tracks(path: Path, rows: dict[str, list[Annotation]], options: Options
 
 
 def _label(
-    stretches: Sequence[Stretch], rows: Sequence[Sequence[Annotation]], names: _Names
+    stretches: Sequence[Stretch], rows: Sequence[Sequence[Annotation]], names: _Spellings
 ) -> list[Labelled]:
     """For the stretches of one activity, with the table's `rows` for each.
 
@@ -122,8 +122,8 @@ def _label(
 def _truth(stretch: Stretch) -> Iterator[Annotation]:
     """A later message corrects an earlier one."""
     for part in stretch.activity.parts:
-        for event in part.events:
-            rows = (Annotation(each.start, each.end, tidy(each.action)) for each in event.truth)
+        for remark in part.remarks:
+            rows = (Annotation(each.start, each.end, tidy(each.action)) for each in remark.truth)
             yield from (row for row in in_order(rows) if row.action not in ("", END))
 
 
@@ -133,7 +133,7 @@ def _streamed_flags(
     """The parallel actions that a label model was sent. They count where truth names none, since
     the model would otherwise learn that none was under way."""
     for stretch, edge in zip(stretches, edges, strict=False):
-        for part, first, stop in stretch.spans:
+        for part, first, stop in stretch.excerpts:
             if part.header.input == "labels" and part.header.parallel and first < stop:
                 flags = np.unpackbits(part.rows(first, stop)["flags"], axis=1).T
                 place = slice(edge + first - stretch.first, edge + stop - stretch.first)

@@ -12,8 +12,8 @@ from typing import NamedTuple
 
 import numpy as np
 
-from foreact.core.recording.format import MAX_HOLE_SECONDS, Header
-from foreact.core.recording.parts import Part
+from foreact.core.recording.format import MAX_HOLE_SECONDS, PartHeader
+from foreact.core.recording.parts import StreamPart
 from foreact.core.rows import Floats
 
 RECENT = 256
@@ -21,29 +21,29 @@ RECENT = 256
 
 
 class Activity:
-    def __init__(self, part: Part) -> None:
-        self.parts: list[Part] = []
+    def __init__(self, part: StreamPart) -> None:
+        self.parts: list[StreamPart] = []
         self.furthest = part
         self.ended: int | None = None
         """How many frames it had when its client said that it was over."""
 
-    def add(self, part: Part) -> None:
+    def add(self, part: StreamPart) -> None:
         self.parts.append(part)
         if part.stop > max(self.furthest.stop - 1, part.first):
             self.furthest = part
-        self.ended = self.ended or next((each.ended for each in part.events if each.ended), None)
+        self.ended = self.ended or next((each.ended for each in part.remarks if each.ended), None)
 
-    def goes_on_in(self, part: Part) -> bool:
+    def goes_on_in(self, part: StreamPart) -> bool:
         if self.ended is not None and part.stop > self.ended:
             return False
         own = self.furthest
         return own.agrees(part) if own.shared(part) else own.stop == part.first == part.live
 
 
-class Span(NamedTuple):
+class Excerpt(NamedTuple):
     """The frames that a stretch takes from one part."""
 
-    part: Part
+    part: StreamPart
     first: int
     stop: int
 
@@ -53,39 +53,39 @@ class Stretch:
     """Frames of an activity with no long hole in them. Its first part gives it its name."""
 
     activity: Activity
-    spans: list[Span] = field(default_factory=list)
+    excerpts: list[Excerpt] = field(default_factory=list)
 
     @property
-    def header(self) -> Header:
-        return self.spans[0].part.header
+    def header(self) -> PartHeader:
+        return self.excerpts[0].part.header
 
     @property
     def first(self) -> int:
-        return self.spans[0].first
+        return self.excerpts[0].first
 
     @property
     def stop(self) -> int:
-        return self.spans[-1].stop
+        return self.excerpts[-1].stop
 
     @property
     def frames(self) -> int:
         return self.stop - self.first
 
     def holes(self) -> Iterator[slice]:
-        for before, after in zip(self.spans, self.spans[1:], strict=False):
+        for before, after in zip(self.excerpts, self.excerpts[1:], strict=False):
             yield slice(before.stop - self.first, after.first - self.first)
 
     def chunks(self) -> Iterator[Floats]:
         """Its features. A hole repeats the frame before it."""
         done, chunk = self.first, np.empty(0, self.header.row)
-        for part, first, stop in self.spans:
+        for part, first, stop in self.excerpts:
             yield np.repeat(chunk[-1:], first - done, axis=0)
             for chunk in part.chunks(first, stop):
                 yield chunk
             done = stop
 
 
-def join(parts: Iterable[Part]) -> list[Activity]:
+def join(parts: Iterable[StreamPart]) -> list[Activity]:
     """In the order in which they began."""
     known: dict[object, Activity] = {}
     recent = defaultdict[object, deque[Activity]](lambda: deque(maxlen=RECENT))
@@ -102,7 +102,7 @@ def join(parts: Iterable[Part]) -> list[Activity]:
     return list(dict.fromkeys(known.values()))
 
 
-def _resumed(part: Part, activities: Iterable[Activity]) -> Activity | None:
+def _resumed(part: StreamPart, activities: Iterable[Activity]) -> Activity | None:
     """Those that stop about where `part` goes on come first."""
     slack = max(MAX_HOLE_SECONDS * part.header.fps, 1)
     for near in (True, False) if part.live else ():
@@ -119,9 +119,9 @@ def cut_at_holes(activity: Activity) -> list[Stretch]:
         last = stretches[-1] if stretches else None
         if last is None or part.first - last.stop > MAX_HOLE_SECONDS * part.header.fps:
             if part.stop > part.live:
-                stretches.append(Stretch(activity, [Span(part, part.live, part.stop)]))
+                stretches.append(Stretch(activity, [Excerpt(part, part.live, part.stop)]))
         elif part.stop > max(last.stop - 1, part.first):
             first = max(min(last.stop, part.live), part.first)
-            last.spans[-1] = last.spans[-1]._replace(stop=min(last.stop, first))
-            last.spans.append(Span(part, first, part.stop))
+            last.excerpts[-1] = last.excerpts[-1]._replace(stop=min(last.stop, first))
+            last.excerpts.append(Excerpt(part, first, part.stop))
     return stretches

@@ -8,25 +8,25 @@ from pathlib import Path
 
 from foreact.core.errors import DataError
 from foreact.core.files import atomic
-from foreact.core.recording.format import INDEX, STREAMS, Header, Listing, line, new_id
+from foreact.core.recording.format import INDEX, STREAMS, Listing, PartHeader, line, new_id
 
 
 class PartFiles:
     """A write that fails can be tried again: it begins where the last whole one ended."""
 
-    def __init__(self, folder: Path, model: str, header: Header) -> None:
+    def __init__(self, folder: Path, model: str, header: PartHeader) -> None:
         self._folder, self._model, self._header = folder, model, header
         self._frame_bytes = self._line_bytes = 0
 
-    def write(self, frames: bytes, events: bytes) -> None:
+    def write(self, frames: bytes, remarks: bytes) -> None:
         if self._line_bytes and not (self._frames.exists() and self._lines.exists()):
             self._begin_again()
         if not self._line_bytes:
             self._create()
         _write_at(self._frames, self._frame_bytes, frames)
-        _write_at(self._lines, self._line_bytes, events)
+        _write_at(self._lines, self._line_bytes, remarks)
         self._frame_bytes += len(frames)
-        self._line_bytes += len(events)
+        self._line_bytes += len(remarks)
 
     @property
     def _lines(self) -> Path:

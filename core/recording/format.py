@@ -1,7 +1,7 @@
 """How a recorded stream is stored.
 
 A part is consecutive frames of one activity that came over one connection. It has two files, which
-only ever grow: `.frames` has rows of one size, and `.jsonl` has a `Header` and then `Event`s.
+only ever grow: `.frames` has rows of one size, and `.jsonl` a `PartHeader` and then `Remark`s.
 Whatever a crash or a full disk cuts off, the whole rows and lines before the cut are sound.
 """
 
@@ -31,7 +31,7 @@ class Listing(BaseModel):
     id: str = Field(description="Unique, and in the order of time. It is also the files' name.")
 
 
-class Header(Listing):
+class PartHeader(Listing):
     format: int = FORMAT
     started: AwareDatetime
     activity: str = Field(description="Parts of a stream with the same one are one activity.")
@@ -69,7 +69,9 @@ class Header(Listing):
         return rows.tobytes()
 
 
-class Event(BaseModel):
+class Remark(BaseModel):
+    """What a client said of its frames: a `truth`, or a `reset`."""
+
     truth: list[Segment] = []
     ended: int | None = Field(default=None, description="The count of frames at a reset.")
 

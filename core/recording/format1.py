@@ -17,15 +17,15 @@ from pydantic import BaseModel
 from foreact.core.files import atomic
 from foreact.core.manifest import read_versioned
 from foreact.core.recording.activities import Activity
-from foreact.core.recording.format import Header, line
-from foreact.core.recording.parts import Part, make_part
+from foreact.core.recording.format import PartHeader, line
+from foreact.core.recording.parts import StreamPart, make_part
 
 NAMES = ".format1-names.json"
 RECENT = 8
 """How many of a stream's activities a resending client can reach back into."""
 
 
-class _Header(Header):
+class _OldHeader(PartHeader):
     @cached_property
     def row(self) -> np.dtype[Any]:
         """Labels too were stored as numbers."""
@@ -48,14 +48,14 @@ class _Claim(IntEnum):
     SAME_CONNECTION = 4
 
 
-def read_part(path: Path, lines: list[Any]) -> Part:
+def read_part(path: Path, lines: list[Any]) -> StreamPart:
     """Its `activity` is its connection and the count of resets on that."""
     activity = f"{lines[0].get('connection')} {lines[0].get('activity')}"
     header = lines[0] | {"id": path.stem, "activity": activity, "from_client": False}
-    return make_part(path, [header, *lines[1:]], _Header)
+    return make_part(path, [header, *lines[1:]], _OldHeader)
 
 
-def join(parts: Iterable[Part]) -> list[Activity]:
+def join(parts: Iterable[StreamPart]) -> list[Activity]:
     """In the order in which they began."""
     streams: dict[object, list[Activity]] = {}
     connections: dict[Activity, dict[str, str]] = {}
@@ -76,7 +76,9 @@ def join(parts: Iterable[Part]) -> list[Activity]:
     return list(connections)
 
 
-def _claim(activity: Activity, connections: dict[str, str], part: Part, *, latest: bool) -> _Claim:
+def _claim(
+    activity: Activity, connections: dict[str, str], part: StreamPart, *, latest: bool
+) -> _Claim:
     connection, _, resets = part.header.activity.rpartition(" ")
     if connection in connections:
         return _Claim.SAME_CONNECTION if connections[connection] == resets else _Claim.NONE
@@ -92,7 +94,7 @@ def _claim(activity: Activity, connections: dict[str, str], part: Part, *, lates
     return _Claim.COMES_LATER if part.first > stop or part.first == part.stop else _Claim.NONE
 
 
-def keep_names(folder: Path, recordings: Iterable[tuple[Header, str]]) -> dict[str, str]:
+def keep_names(folder: Path, recordings: Iterable[tuple[PartHeader, str]]) -> dict[str, str]:
     """The name of every recording ever seen in `folder`, by the id of its first part.
 
     A stream's first recording has the stream's name; later ones add when they began.

@@ -9,19 +9,19 @@ import numpy as np
 import orjson
 
 from foreact.core.errors import DataError, parse
-from foreact.core.recording.format import FORMAT, Event, Header
+from foreact.core.recording.format import FORMAT, PartHeader, Remark
 from foreact.core.rows import Rows
 
 CHUNK = 4096
 
 
 @dataclass(frozen=True, eq=False)
-class Part:
+class StreamPart:
     """Frames are numbered as in the stream."""
 
     path: Path
-    header: Header
-    events: list[Event]
+    header: PartHeader
+    remarks: list[Remark]
     stop: int
 
     @property
@@ -40,10 +40,10 @@ class Part:
     def chunks(self, first: int, stop: int) -> Iterator[Rows]:
         return (self.rows(at, min(at + CHUNK, stop)) for at in range(first, stop, CHUNK))
 
-    def shared(self, other: "Part") -> range:
+    def shared(self, other: "StreamPart") -> range:
         return range(max(self.first, other.first), min(self.stop, other.stop))
 
-    def agrees(self, other: "Part") -> bool:
+    def agrees(self, other: "StreamPart") -> bool:
         """Whether the frames that both hold are the same."""
         shared = self.shared(other)
         pairs = zip(
@@ -69,14 +69,14 @@ def format_of(lines: list[Any]) -> object:
     return lines[0].get("format") if isinstance(lines[0], dict) else None
 
 
-def make_part(path: Path, lines: list[Any], kind: type[Header] = Header) -> Part:
+def make_part(path: Path, lines: list[Any], kind: type[PartHeader] = PartHeader) -> StreamPart:
     try:
         if isinstance(found := format_of(lines), int) and found > FORMAT:
             raise DataError(f"its format {found} is newer than {FORMAT}; upgrade foreact")
         header = parse(kind, lines[0], error=DataError)
-        events = [parse(Event, line, error=DataError) for line in lines[1:]]
+        remarks = [parse(Remark, line, error=DataError) for line in lines[1:]]
     except DataError as error:
         raise DataError(f"{path}: {error}") from None
     frames = path.with_suffix(".frames").resolve()
     count = frames.stat().st_size // header.row.itemsize if frames.is_file() else 0
-    return Part(frames, header, events, header.first + count)
+    return StreamPart(frames, header, remarks, header.first + count)

@@ -9,7 +9,7 @@ from foreact.core.dataset import Pooled
 from foreact.core.info import ModelInfo
 from foreact.core.question import Segment
 from foreact.core.recording.folder import PartFiles, prepare
-from foreact.core.recording.format import MAX_HOLE_SECONDS, Event, Header, line, new_id
+from foreact.core.recording.format import MAX_HOLE_SECONDS, PartHeader, Remark, line, new_id
 from foreact.core.recording.writer import Writer
 from foreact.core.rows import Rows
 
@@ -39,7 +39,7 @@ class Recorder:
     ) -> "StreamRecorder":
         """For a connection, from the fields of its `start`."""
         means = not pooled or len(model.statistics) == 1
-        header = Header(
+        header = PartHeader(
             stream=stream or "stream",
             id="",
             started=datetime.now(UTC),
@@ -65,12 +65,12 @@ class StreamRecorder:
     """One connection's activities. Each method says whether what it was given will be stored."""
 
     def __init__(
-        self, recorder: Recorder, model: ModelInfo, header: Header, answer_from: int
+        self, recorder: Recorder, model: ModelInfo, header: PartHeader, answer_from: int
     ) -> None:
         self._recorder, self._model = recorder, model
         self._begin(header, answer_from)
 
-    def _begin(self, header: Header, answer_from: int) -> None:
+    def _begin(self, header: PartHeader, answer_from: int) -> None:
         self._header, self._answer_from = header, answer_from
         self._next = self._stored = header.first
         """The numbers of the stream's next frame, and of the one that `_files` would take next."""
@@ -99,12 +99,12 @@ class StreamRecorder:
         return not dropped
 
     def truth(self, segments: Sequence[Segment]) -> bool:
-        return not segments or self._note(Event(truth=list(segments)))
+        return not segments or self._note(Remark(truth=list(segments)))
 
     def reset(self, stream: str | None = None, activity: str | None = None) -> bool:
         """The activity is over; what follows is frame 0 of the next."""
         ended, before = max(self._next, self._answer_from), self._header
-        noted = not ended or self._note(Event(ended=ended))
+        noted = not ended or self._note(Remark(ended=ended))
         following = {
             "stream": stream or before.stream,
             "activity": activity or secrets.token_hex(8),
@@ -118,23 +118,23 @@ class StreamRecorder:
         """The connection is gone, which says nothing about the activity."""
         self._recorder.writer.hurry()
 
-    def _note(self, event: Event) -> bool:
+    def _note(self, remark: Remark) -> bool:
         # The room that is kept for truth is for activities of which there are frames.
         frameless = self._lost and self._files is None and not self._answer_from
         first = self._stored if self._files else self._next
-        noted = not frameless and self._offer(first, b"", line(event))
+        noted = not frameless and self._offer(first, b"", line(remark))
         self._recorder.dropped_messages += not noted
         return noted
 
-    def _offer(self, first: int, frames: bytes, events: bytes) -> bool:
+    def _offer(self, first: int, frames: bytes, remarks: bytes) -> bool:
         """Frames that do not go on from the last ones stored begin a new part."""
         writer = self._recorder.writer
         if self._files is not None and first == self._stored:
-            return writer.offer(self._files, frames, events)
+            return writer.offer(self._files, frames, remarks)
         now, replayed = datetime.now(UTC), max(self._answer_from - first, 0)
         place = {"id": new_id(now), "started": now, "first": first, "replayed": replayed}
         header = self._header.model_copy(update=place)
         files = PartFiles(self._recorder.folder, self._model.name, header)
-        if taken := writer.offer(files, frames, events, header=len(line(header))):
+        if taken := writer.offer(files, frames, remarks, header=len(line(header))):
             self._files, self._stored = files, first
         return taken

@@ -40,9 +40,9 @@ class Writer:
         self._thread = threading.Thread(target=self._run, name="recorder", daemon=True)
         self._thread.start()
 
-    def offer(self, files: PartFiles, frames: bytes, events: bytes, *, header: int = 0) -> bool:
-        """Queue frames or events, if there is room for them and for so many `header` bytes."""
-        size = len(frames) + len(events) + header
+    def offer(self, files: PartFiles, frames: bytes, remarks: bytes, *, header: int = 0) -> bool:
+        """Queue frames or remarks, if there is room for them and for so many `header` bytes."""
+        size = len(frames) + len(remarks) + header
         cap = self._max_bytes * (FRAMES_SHARE if frames else 1)
         with self._lock:
             queued = self._queued_bytes + size
@@ -53,7 +53,7 @@ class Writer:
             elif memory > (MAX_QUEUED_FRAME_BYTES if frames else MAX_QUEUED_BYTES):
                 refusal = f"the disk of {self._folder} does not keep up"
             else:
-                self._queued[files].append((frames, events, size))
+                self._queued[files].append((frames, remarks, size))
                 self._queued_bytes, self._queued_entries = queued, self._queued_entries + 1
         if refusal:
             self._complain(f"streams are not being recorded: {refusal}")
@@ -96,9 +96,9 @@ class Writer:
 
     def _write(self, files: PartFiles) -> bool:
         with self._lock:
-            frames, events, sizes = zip(*self._queued[files], strict=True)
+            frames, remarks, sizes = zip(*self._queued[files], strict=True)
         try:
-            files.write(b"".join(frames), b"".join(events))
+            files.write(b"".join(frames), b"".join(remarks))
         except OSError as error:
             self._complain(f"cannot write to {self._folder}, and keep trying: {error.strerror}")
             return False

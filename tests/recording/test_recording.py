@@ -173,7 +173,7 @@ def test_the_work_of_reading_grows_no_faster_than_the_reconnects(
         stream.truth(truth(("x", 0, first + 2)))
     recorder.close()
     looks = []
-    for owner, name in ((parts.Part, "shared"), (Annotation, "frames")):
+    for owner, name in ((parts.StreamPart, "shared"), (Annotation, "frames")):
         method = getattr(owner, name)
         monkeypatch.setattr(owner, name, lambda *given, m=method: looks.append(1) or m(*given))
     assert "".join(labels(tmp_path).values()) == "xx" * count
