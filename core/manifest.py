@@ -50,6 +50,7 @@ class Footprint(BaseModel):
     model_config = ConfigDict(frozen=True)
 
     step: int = Field(ge=1, description="For each step advanced.")
+    chunk: int = Field(default=128, ge=1, description="The most steps of a stream in one call.")
     stream: int = Field(default=0, ge=0, description="For each stream answered, besides its rings.")
     horizon: int = Field(default=0, ge=0, description="For each horizon answered.")
     time: int = Field(ge=1, description="For each time read off within a horizon.")

@@ -38,7 +38,7 @@ def trace_onnx(graphs: Graphs, bundle: Path) -> bool:
         return False
     free = graphs.free_axes()
     try:
-        torch.onnx.register_custom_op_symbolic("aten::mT", _transposed, 1)
+        torch.onnx.register_custom_op_symbolic("aten::mT", _transposed, 1)  # type: ignore[attr-defined]
         # When it fails, it prints the whole graph to standard output.
         with warnings.catch_warnings(action="ignore"), patch("torch._C._jit_onnx_log"):
             for name, inputs in graphs.examples().items():

@@ -63,15 +63,19 @@ class Members:
     """Groups of actions, by their positions. None is empty."""
 
     def __init__(self, groups: Iterable[Iterable[int]]) -> None:
-        distinct = [sorted(set(group)) for group in groups]
-        self.actions: Indices = np.array([each for group in distinct for each in group], np.intp)
-        self.firsts: Indices = np.cumsum([0, *map(len, distinct)])[:-1]
+        sets = [sorted(set(group)) for group in groups]
+        members = np.array([action for group in sets for action in group], np.intp)
+        self.size = len(members)
+        self.alone = len(sets) == len(members)
+        """Whether every group has one action."""
+        self.actions, self._members = np.unique(members, return_inverse=True)
+        """Every action that is in a group, once."""
+        self._firsts = np.cumsum([0, *map(len, sets)])[:-1]
 
     def join(self, ufunc: np.ufunc, values: NDArray[Any]) -> NDArray[Any]:
         """One value for each group, from `values` [..., M] for each of `actions`."""
-        if len(self.firsts) == len(self.actions):
-            return values
-        return ufunc.reduceat(values, self.firsts, axis=-1)
+        values = values.take(self._members, -1)
+        return values if self.alone else ufunc.reduceat(values, self._firsts, axis=-1)
 
 
 class Curves:
@@ -97,8 +101,8 @@ class Curves:
         is taken as independent. The result never falls, and lies between the largest and the sum.
         """
         onset = self.onset.take(members.actions, 2)
-        if len(members.firsts) == len(members.actions):
-            return onset
+        if members.alone:
+            return members.join(np.add, onset)
         chosen = members.actions < self.next.shape[1]
         follows = self.next.take(members.actions, 1, mode="clip") * chosen
         first = np.minimum(onset, follows[:, None] * self.change[..., None])

@@ -41,9 +41,10 @@ def decode(
     return predictions
 
 
-def _moments(forecast: Forecast) -> list[list[Moment]]:
-    horizons = forecast.plan.horizons
-    guesses = _guesses(forecast.plan, forecast.at)
+def moments(forecast: Forecast, turn: int = 0) -> list[list[Moment]]:
+    """For each stream, `at` for one of the plan's slices of horizons. `decode` takes the first."""
+    some = forecast.plan.moments[turn]
+    horizons, guesses = forecast.plan.horizons[some], _guesses(forecast.plan, forecast.at[:, some])
     return _split(map(Moment, horizons * len(forecast.current), guesses), len(horizons))
 
 
@@ -115,7 +116,7 @@ def _alerts(forecast: WholeForecast, raised: Sequence[frozenset[str]]) -> list[l
 
 
 _OUTPUTS: dict[str, Any] = {
-    "at": _moments,
+    "at": moments,
     "set": _onsets,
     "timeline": _spans,
     "when": _countdowns,

@@ -18,8 +18,7 @@ from foreact.runtime.plan import Part, Plan
 from foreact.runtime.state import Layout, State
 
 # Numbers in flight in one call: what the CPU's caches hold, and enough to fill a GPU.
-BUDGET = {"cpu": 1 << 20, "cuda": 1 << 25}
-MAX_CHUNK = 128
+BUDGET = {"cpu": 1 << 21, "cuda": 1 << 25}
 CACHED_PLAN_ITEMS = 1 << 18
 CACHED_TERM_BYTES = 16 << 20
 
@@ -37,7 +36,7 @@ class Engine:
         budget = BUDGET[backend.device]
         self.steps_a_call = max(budget // manifest.footprint.step, 1)
         """How many steps one call of `advance` should take, over all its streams."""
-        self.chunk = min(self.steps_a_call, MAX_CHUNK)
+        self.chunk = min(self.steps_a_call, manifest.footprint.chunk)
         """How many of them from one stream."""
         whole = Part(max(budget // manifest.answer_numbers, 1)) if manifest.knots else None
         plans = LRUCache[Any, Plan](CACHED_PLAN_ITEMS, _items_held)
@@ -55,7 +54,8 @@ class Engine:
         rows = one_hot(steps[0] if len(steps) == 1 else np.concatenate(steps), self.info.step_dim)
         batch = rows.reshape(len(steps), -1, rows.shape[1])
         short, rings = self._layout.gather(states, "advance")
-        return self._layout.extend(states, short, self.backend.run("advance", [batch, *rings]))
+        outputs = self.backend.run("advance", [batch, *rings])
+        return self._layout.extend(states, short, outputs, batch.shape[1])
 
     def answer(self, states: Sequence[State], part: Part) -> Tensors:
         """The streams' answers to one part of a question. They may not be finite."""
@@ -77,7 +77,7 @@ def _items_held(plan: Plan) -> int:
     question = plan.question
     lists = [question.exclude, question.actions, *(question.groups or {}).values()]
     lists += [watch.actions for watch in question.watch or ()]
-    return 1024 + len(plan.edges) + len(plan.watches.members.actions) + sum(map(len, lists))
+    return 1024 + len(plan.edges) + plan.watches.members.size + sum(map(len, lists))
 
 
 def _condition(backend: Backend, part: Part) -> Sequence[Floats]:

@@ -29,6 +29,7 @@ class Forecast(ABC):
         """[B, C + P]: under way now."""
         self.familiar = tensors.get("familiar")
         """[B]"""
+        self._at: Floats | None = None
 
     @staticmethod
     def of(plan: Plan, parts: Sequence[Tensors]) -> "Forecast":
@@ -36,9 +37,11 @@ class Forecast(ABC):
         return WholeForecast(plan, parts[0]) if plan.manifest.knots else TimedForecast(plan, parts)
 
     @property
-    @abstractmethod
     def at(self) -> Floats:
         """[B, H, C]: the action at each horizon."""
+        if self._at is None:
+            self._at = self._weighed(self._read_at())
+        return self._at
 
     @property
     @abstractmethod
@@ -61,6 +64,9 @@ class Forecast(ABC):
     def cells(self) -> tuple[Indices, Floats]:
         """For each cell of the timeline, the likeliest action and its chance: [B, cells] twice."""
 
+    @abstractmethod
+    def _read_at(self) -> Floats: ...
+
     def _weighed(self, at: Floats) -> Floats:
         return at if self.plan.weights is None else weigh(at, self.plan.weights)
 
@@ -76,9 +82,8 @@ class WholeForecast(Forecast):
         weights = plan.weights
         self.curves = self.unweighed if weights is None else self.unweighed.weighed(weights)
 
-    @property
-    def at(self) -> Floats:
-        return self._weighed(self.plan.times.read(self.curves.at))
+    def _read_at(self) -> Floats:
+        return self.plan.times.read(self.curves.at)
 
     @property
     def begins(self) -> Floats:
@@ -125,9 +130,8 @@ class TimedForecast(Forecast):
         super().__init__(plan, parts[0])
         self._parts = parts
 
-    @property
-    def at(self) -> Floats:
-        return self._weighed(self._joined("at")[:, : len(self.plan.horizons)])
+    def _read_at(self) -> Floats:
+        return self._joined("at")[:, : len(self.plan.horizons)]
 
     @property
     def begins(self) -> Floats:

@@ -8,7 +8,7 @@ from foreact.core.errors import InputError
 from foreact.core.input.steps import Observation
 from foreact.core.prediction import Prediction
 from foreact.core.rows import Rows
-from foreact.runtime.decode import decode
+from foreact.runtime.decode import decode, moments
 from foreact.runtime.engine import Engine
 from foreact.runtime.forecast import Forecast, Tensors
 from foreact.runtime.plan import Part, Plan
@@ -44,6 +44,8 @@ class Job:
         self._steps = (steps[-context:] if len(steps) > context else steps) if len(steps) else None
         self._partial = None if self.plan is None else partial
         self._answered: list[Tensors] = []
+        self._forecast: Forecast | None = None
+        self._turn = 0
         self.done = self._steps is None and self.plan is None
 
     @property
@@ -62,6 +64,12 @@ class Job:
 
     def finish(self) -> Prediction | None:
         return self.run().prediction
+
+    def _decode_more(self, forecast: Forecast) -> None:
+        assert self.prediction is not None and self.prediction.at is not None
+        self._turn += 1
+        self.prediction.at += moments(forecast, self._turn)[0]
+        self.done = self._turn == len(forecast.plan.moments) - 1
 
     def _fail(self) -> None:
         self.state, self.error, self.done = self._given, not_finite(), True
@@ -96,7 +104,9 @@ def run_round(jobs: Iterable[Job]) -> None:
 
     asking: defaultdict[Part, list[Job]] = defaultdict(list)
     for job in jobs:
-        if job.plan is not None and not job.done:
+        if job._forecast is not None:
+            job._decode_more(job._forecast)
+        elif job.plan is not None and not job.done:
             asking[job.plan.parts[len(job._answered)]].append(job)
     for part, group in asking.items():
         for begin in range(0, len(group), part.streams):
@@ -129,9 +139,8 @@ def _answer(jobs: Sequence[Job], part: Part) -> None:
         else:
             jobs[row]._fail()
     for plan, rows in by_plan.items():
-        most = plan.streams if len(plan.parts) == 1 else 1
-        for begin in range(0, len(rows), most):
-            some = rows[begin : begin + most]
+        for begin in range(0, len(rows), plan.streams):
+            some = rows[begin : begin + plan.streams]
             own = tensors
             if len(some) < len(jobs):
                 own = {name: tensor[some] for name, tensor in tensors.items()}
@@ -139,12 +148,17 @@ def _answer(jobs: Sequence[Job], part: Part) -> None:
 
 
 def _deliver(jobs: Sequence[Job], plan: Plan, tensors: Tensors) -> None:
-    """Jobs whose plan has several parts come one at a time, and are decoded after the last."""
+    """Jobs that need several rounds for their parts, or to be decoded, come one at a time."""
     parts = jobs[0]._answered
     parts.append(tensors)
-    if len(parts) == len(plan.parts):
-        observed = [job._observation.observed for job in jobs]
-        predictions = decode(Forecast.of(plan, parts), observed, [job.raised for job in jobs])
-        for job, prediction in zip(jobs, predictions, strict=True):
-            job.prediction, job.done = prediction, True
+    if len(parts) < len(plan.parts):
+        return
+    forecast = Forecast.of(plan, parts)
+    observed = [job._observation.observed for job in jobs]
+    predictions = decode(forecast, observed, [job.raised for job in jobs])
+    for job, prediction in zip(jobs, predictions, strict=True):
+        job.prediction, job.done = prediction, len(plan.moments) == 1
+    if len(plan.moments) > 1:
+        jobs[0]._forecast = forecast
+    else:
         parts.clear()

@@ -18,6 +18,7 @@ from foreact.runtime.curves import Members, Times
 DEFAULT_TOP_K = 5
 MAX_TIMELINE_STEPS = 20_000
 MAX_ITEMS = 50_000
+ITEMS_A_ROUND = 4096
 ITEM_COST = 500
 """One item of an answer takes about as long to make and send as so many numbers in a graph."""
 
@@ -72,6 +73,10 @@ class Plan:
         self.watches = Watches(manifest, manifest.calibration, question.watch or (), groups)
 
         width = len(manifest.all_actions)
+        most = max(ITEMS_A_ROUND // min(self.top_k, width), 1)
+        count = len(self.horizons) if "at" in outputs else 1
+        self.moments = [slice(begin, begin + most) for begin in range(0, count, most)]
+        """The horizons of `at` that each round decodes, so that other streams get turns between."""
         numbers = ITEM_COST * _items(manifest, question) + width * len(self.horizons)
         if whole is None:
             self.parts = self._cut(middles, budget)
@@ -82,9 +87,9 @@ class Plan:
             self.reach = Times(self.knots, [self.horizon])
             most = max(budget // width, 1)
             self.cells = [Times(self.knots, times) for times in _chunks(middles, most)]
-            members_read = len(self.members.actions) + len(self.watches.members.actions)
+            members_read = self.members.size + self.watches.members.size
             numbers += 2 * width * cells + 10 * len(self.knots) * members_read
-        self.streams = max(budget // numbers, 1)
+        self.streams = max(budget // numbers, 1) if len(self.parts) == len(self.moments) == 1 else 1
         """How many streams are decoded together."""
         self.cost = 1 / self.parts[0].streams + numbers / budget
         """Roughly the share of a full call that a round takes for one stream."""

@@ -90,9 +90,10 @@ class Layout:
         return short, rings
 
     def extend(
-        self, states: Sequence[State], short: Floats, rows: Sequence[Floats]
+        self, states: Sequence[State], short: Floats, rows: Sequence[Floats], steps: int
     ) -> list[State | None]:
-        """The states after `rows`, [B, T, width] for each ring; None where they are not finite."""
+        """The states after so many `steps`, or None where they are not finite. `rows` has
+        [B, steps, width] for each ring, or only as many of the newest rows as it keeps."""
         count, pieces = len(states), []
         for place, end, size in self._short:
             new = rows[place].reshape(count, -1)
@@ -106,7 +107,7 @@ class Layout:
         # A copy, or one idle stream would keep its whole batch in memory.
         own = [row.copy() for row in short] if count > 1 else [short[0]]
         return [
-            _appended(state, own[stream], long, stream) if finite else None
+            _appended(state, own[stream], long, stream, steps) if finite else None
             for stream, (state, finite) in enumerate(
                 zip(states, finite_streams([short, *long]), strict=True)
             )
@@ -138,14 +139,16 @@ def finite_streams(batches: Sequence[Floats]) -> list[bool]:
     return [all(mask[stream].all() for mask in masks) for stream in range(count)]
 
 
-def _appended(state: State, short: Floats, long: Sequence[Floats], stream: int) -> State:
+def _appended(
+    state: State, short: Floats, long: Sequence[Floats], stream: int, steps: int
+) -> State:
     if not long:
         return State(short, (), 0)
-    shift = state.shift + long[0].shape[1]
+    shift = state.shift + steps
     if shift <= SPARE_ROWS:
-        place = slice(state.shift - SPARE_ROWS, shift - SPARE_ROWS or None)
+        stop = shift - SPARE_ROWS
         for buffer, new in zip(state.long, long, strict=True):
-            buffer[place] = new[stream]
+            buffer[stop - new.shape[1] : stop or None] = new[stream]
         return State(short, state.long, shift)
     buffers = []
     for old, new in zip(state.long, long, strict=True):

@@ -7,10 +7,13 @@ from pytest import approx
 
 from foreact.core.errors import InputError
 from foreact.core.info import END
+from foreact.core.input.steps import Observation
 from foreact.core.prediction import read_prediction
 from foreact.core.question import MAX_WATCHES, Question
 from foreact.runtime import forecast, load
 from foreact.runtime.curves import Curves, Members
+from foreact.runtime.forecaster import Forecaster
+from foreact.runtime.job import run_round
 from tests.compare import assert_same
 from tests.runtime.told import frame, told
 
@@ -115,6 +118,17 @@ def test_the_short_cut_for_many_actions_changes_no_timeline(monkeypatch, more):
     monkeypatch.setattr(forecast, "MANY_ACTIONS", 0)
     assert len(plain.timeline) > 1
     assert_same(ask(now, horizon=50.5, **more), plain)
+
+
+def test_a_long_answer_is_decoded_over_several_rounds():
+    horizons, model = np.linspace(1, 60, 1024).tolist(), told()
+    question = Question(horizon=horizons, output=["at", "next"])
+    job = Forecaster(model.engine, question).job(Observation(NOW, None, 1))
+    run_round([job])
+    assert not job.done
+    answer = job.run().prediction
+    assert [moment.horizon for moment in answer.at] == horizons
+    assert answer.at[-1:] == ask(horizon=60, output="at").at and answer.next
 
 
 def test_questions_that_differ_only_in_what_is_raised_share_a_plan():
