@@ -1,6 +1,6 @@
 // The watches, which of them are raised, and the alerts so far.
 
-import { $, clock, element, percent, seconds } from "./dom.js";
+import { $, clock, element, exactSeconds, percent, write } from "./dom.js";
 
 const LOGGED = 5;
 
@@ -30,13 +30,12 @@ export function drawAlerts({ watches, alerts: { raised, entries } }, onremove) {
   $("watches").dataset.key = key;
   watches.forEach(({ name }, index) => $("watches").children[index].classList.toggle("raised", raised.has(name)));
 
-  const banner = raised.size ? `Alert: ${[...raised].join(", ")} ${raised.size > 1 ? "are" : "is"} about to begin` : "";
-  if ($("raised").textContent !== banner) $("raised").textContent = banner;
+  write("raised", raised.size ? `Alert: ${[...raised].join(", ")} ${raised.size > 1 ? "are" : "is"} about to begin` : "");
   $("alerts").replaceChildren(...entries.map(entryRow));
 }
 
 function watchRow(watch, onremove) {
-  const row = element("li", {}, element("span.name", {}, watch.name), element("span.lead", {}, `${seconds(watch.lead)} before`));
+  const row = element("li", {}, element("span.name", {}, watch.name), element("span.lead", {}, `${exactSeconds(watch.lead)} before`));
   const remove = { type: "button", ariaLabel: `Stop watching ${watch.name}`, onclick: () => onremove(watch) };
   if (onremove) row.append(Object.assign(element("button", {}, "×"), remove));
   return row;

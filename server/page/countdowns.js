@@ -8,7 +8,7 @@ const UNFAMILIAR = 0.01;
 
 /** The rows `{action, probability, low, typical, high}` of whichever outputs were asked for. A time is
  * null past the horizon, and undefined where the answer has none. */
-export function outlookOf({ when, next, set, at, quantiles = [] }) {
+export function outlookOf({ when, next, set, at, timeline, quantiles = [] }) {
   const middle = quantiles.reduce((best, it, index) => (Math.abs(it - 0.5) < Math.abs(quantiles[best] - 0.5) ? index : best), 0);
   const [least, most] = [Math.min, Math.max].map((extreme) => quantiles.indexOf(extreme(...quantiles)));
   const timed = (row) => ({ ...row, typical: row.seconds[middle], ...(least !== most && { low: row.seconds[least], high: row.seconds[most] }) });
@@ -36,8 +36,11 @@ export function outlookOf({ when, next, set, at, quantiles = [] }) {
     const rows = set.slice(0, ROWS).map((onset) => ({ ...onset, typical: onset.start }));
     return { rows, title: "Likeliest to begin", hint: "The typical wait, and the chance within the horizon." };
   }
-  const rows = (at ?? []).slice(0, ROWS).map(({ horizon, actions }) => ({ ...actions[0], typical: horizon }));
-  return { rows, title: at ? "Doing" : "Next", hint: at ? "The likeliest action at each horizon." : "" };
+  if (at) {
+    const rows = at.slice(0, ROWS).map(({ horizon, actions }) => ({ ...actions[0], typical: horizon }));
+    return { rows, title: "Doing", hint: "The likeliest action at each horizon." };
+  }
+  return { rows: [], title: "Next", hint: timeline ? "The sender asks only for the timeline." : "" };
 }
 
 export function drawCountdowns({ observed, past, current, timeline, familiar, reach }, { rows, title, hint, change, remaining }) {

@@ -20,7 +20,13 @@ export function explained(action) {
   return Object.hasOwn(MEANINGS, action) ? [action, element("small", {}, ` (${MEANINGS[action]})`)] : [action];
 }
 
+/** Text that is the same is left alone, so that it stays selected and is not read out again. */
+export function write(id, text) {
+  if ($(id).textContent !== text) $(id).textContent = text;
+}
+
 export const percent = (share) => `${Math.round(share * 100)}%`;
 export const rounded = (time) => (Math.abs(time) < 1 ? +time.toFixed(1) : Math.round(time));
 export const seconds = (time) => `${rounded(time)}\u00a0s`;
+export const exactSeconds = (time) => `${+time.toFixed(2)}\u00a0s`;
 export const clock = (time) => `${Math.floor((time + 1e-6) / 60)}:${`${Math.floor((time + 1e-6) % 60)}`.padStart(2, "0")}`;

@@ -2,9 +2,10 @@
 // past, or someone else's stream.
 
 import { AlertLog, drawAlerts } from "./alerts.js";
+import { drawCaptions } from "./captions.js";
 import { drawCountdowns, outlookOf } from "./countdowns.js";
 import { askForKey, askForRate, complain } from "./dialogs.js";
-import { $, seconds } from "./dom.js";
+import { $, exactSeconds, write } from "./dom.js";
 import { Following } from "./following.js";
 import { listModels, listStreams, vocabularyOf } from "./foreact.js";
 import { Past, fileScript, labelScript } from "./past.js";
@@ -53,7 +54,8 @@ async function poll() {
     if (!error.temporary) complain(`Cannot list the models: ${error.message}`);
   }
   redraw();
-  setTimeout(poll, POLL_SECONDS * 1000);
+  // A tab that is out of sight draws no frames, and so asks nothing.
+  setTimeout(() => requestAnimationFrame(poll), POLL_SECONDS * 1000);
 }
 
 /** A menu is left alone unless it has changed, since it may be open. */
@@ -158,6 +160,7 @@ async function open(file) {
 
 function setWatches(watches) {
   settings.watches = watches;
+  if (view.failure) openView();
   view.refresh();
   redraw();
 }
@@ -170,73 +173,20 @@ function redraw() {
     drawTimeline(scene, scene.horizon ?? settings.horizon, outlook.rows.map(({ action }) => action));
     drawCountdowns(scene, outlook);
     drawAlerts(view, followed ? null : (watch) => setWatches(settings.watches.filter(({ name }) => name !== watch.name)));
-    drawControls(scene);
+    drawCaptions({ view, scene, past, model, followed, reachable, opening });
+    drawControls();
   });
 }
 
-function drawControls(scene) {
-  const moving = playing && !past?.ended;
-  const [state, status] = statusOf(scene);
-  $("status").dataset.state = state;
+function drawControls() {
   document.body.classList.toggle("following", Boolean(followed));
+  write("play", playing && !past?.ended ? "Pause" : "Play");
   $("play").disabled = $("restart").disabled = !past?.script && !past?.held;
   $("open").disabled = !model;
   // Until the server has read a file for this model, it is not known which past a pick would go to.
   $("recogniser").inert = !view.fits && !view.unfit;
-  $("horizon").ariaValueText = seconds($("horizon").valueAsNumber);
+  write("horizon-value", ($("horizon").ariaValueText = exactSeconds($("horizon").valueAsNumber)));
   showHeld(view.fits ? [past.held ?? []].flat() : []);
-  const texts = {
-    status,
-    notice: noticeOf(scene),
-    play: moving ? "Pause" : "Play",
-    "horizon-value": $("horizon").ariaValueText,
-    source: model ? sourceText() : "",
-    "alerts-hint": alertsHint(),
-    about: view.model ? aboutText(view.model, scene.version) : "",
-  };
-  for (const [id, text] of Object.entries(texts)) if ($(id).textContent !== text) $(id).textContent = text;
-}
-
-function statusOf(scene) {
-  if (reachable === null) return ["idle", "Connecting"];
-  if (!reachable || view.status === "reconnecting") return ["reconnecting", "Reconnecting"];
-  if (view.status === "waiting") return ["waiting", "Waiting"];
-  return scene === NOTHING || view.failure ? ["idle", "Ready"] : ["connected", "Live"];
-}
-
-/** What stands in place of the timeline, when there is none. */
-function noticeOf(scene) {
-  if (view.unfit) {
-    return `${model.name} cannot take this past: ${view.failure.message}. Switch back to go on with it, or give this model its own input.`;
-  }
-  if (view.failure) return `The stream stopped: ${view.failure.message}`;
-  if (scene !== NOTHING || !reachable) return "";
-  if (followed) return `Waiting for the stream ${followed}.`;
-  if (!model) return "This server has no model yet. The page goes on when one is published.";
-  if (past.script || past.held) return "";
-  return model.input === "labels" ? "Pick an action, or open a file." : "Open a file of features to begin.";
-}
-
-function sourceText() {
-  const wanted = model.input === "labels" ? "one label a line" : `${model.feature_dim} numbers a frame`;
-  const invitation = `Drop a file of ${wanted} here to replay it.`;
-  if (opening) return `Reading ${opening.name}…`;
-  if (!view.fits || !(past.held || past.script)) return invitation;
-  if (past.held) return `You are the recogniser. ${invitation}`;
-  const notes = (past.script.notes ?? []).map((note) => `Note: ${note}. `).join("");
-  return `${past.ended ? "Played" : "Playing"} ${past.script.name}. ${notes}${invitation}`;
-}
-
-function alertsHint() {
-  if (followed) return view.watches.length ? "The sender's watches." : "The sender has set no watch.";
-  return model?.outputs.includes("when") === false ? "This model gives no alerts. One trained with the online preset does." : "";
-}
-
-/** A followed stream may still be on an older version, of which nothing more is known. */
-function aboutText({ name, version, family, actions, context, device }, answering) {
-  if (followed && answering !== version) return `${name}, version ${answering}.`;
-  const facts = `${family}, ${actions.length} actions, ${seconds(context)} of context, on ${device}`;
-  return `${name}, version ${version}: ${facts}. A predicted bar is as full as the model is sure.`;
 }
 
 $("model").onchange = openView;

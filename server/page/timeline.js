@@ -1,7 +1,7 @@
 // Draws the past, the predicted timeline and the rows of hindsight on one time axis.
 
 import { assignColours, colourOf } from "./colours.js";
-import { $, element, explained, percent, seconds } from "./dom.js";
+import { $, element, exactSeconds, explained, percent, seconds } from "./dom.js";
 
 const NOW = 0.42;
 const TICKS = [0.5, 1, 2, 5, 10, 15, 20, 30, 60, 120, 300, 600, 1800, 3600];
@@ -39,7 +39,7 @@ function hindsightRow({ lead, right, foreseen, misses }) {
   const score = right === null ? [] : [": ", element("b", {}, `${percent(right)} right`)];
   const lane = element("ol.lane", {}, ...foreseen.map((span) => bar(span)), ...misses.map((span) => element("li.miss", edges(span))));
   lane.ariaHidden = "true";
-  return [element("p", {}, `As predicted ${seconds(lead)} before`, ...score), lane];
+  return [element("p", {}, `As predicted ${exactSeconds(lead)} before`, ...score), lane];
 }
 
 function edges({ left, right }) {
@@ -60,7 +60,7 @@ function drawAxis(width, place) {
   const gap = TICKS.find((tick) => tick >= least) ?? Math.ceil(least);
   const ticks = [];
   for (let time = -Math.floor((NOW * width) / gap) * gap; place(time) < 1.001; time += gap) {
-    const text = time ? `${time > 0 ? "+" : "−"}${Math.abs(time)}\u00a0s` : "now";
+    const text = time ? `${time > 0 ? "+" : "−"}${exactSeconds(Math.abs(time))}` : "now";
     // A label near an edge slides inwards, so that it does not stick out of the card.
     const pixels = place(time) * room;
     const slide = Math.max(LABEL_REACH - pixels, 0) + Math.min(room - pixels - LABEL_REACH, 0);
