@@ -20,8 +20,8 @@ class Attention(NamedTuple):
 
 
 def average_attention(bundle: Path, trial: Trial, online: OnlineScores) -> list[Attention]:
-    """Empty for a network that has no such attention."""
-    if trial.model.info.family != "tos":
+    """Only the paper's network has such attention, and it is the one that gives no `when`."""
+    if trial.info.family != "tos" or "when" in trial.info.outputs:
         return []
     # The exported graphs do not return the attention, so this alone needs torch.
     from foreact.model.tos_attention import attention_map

@@ -19,7 +19,7 @@ COLOURS = (
     *("#cc99dd", "#cc6677", "#aaeecc", "#bb9966", "#8888ee", "#ffbb44", "#ee77cc", "#669999"),
     *("#ddccff", "#77dd66", "#ffddbb", "#33ccdd"),
 )
-OTHER = "#cccccc"
+GOLDEN_ANGLE = 137.5
 ROWS = 3
 
 
@@ -50,10 +50,11 @@ def showcase(trial: Trial, online: OnlineScores) -> list[Timeline]:
         horizons[place] for place in np.linspace(0, len(horizons) - 1, ROWS + 1)[1:].astype(int)
     ]
     timelines = []
+    colours: dict[str, str] = {}
     for place, rank in sorted(ranks.items()):
         recording = recordings[ranked[place].name]
         rows = _rows(trial, recording, sorted(set(shown)))
-        legend = _legend(trial, list(rows.values()))
+        legend = _legend(trial, list(rows.values()), colours)
         bars = {
             title: _bars(trial, labels, recording.fps, legend) for title, labels in rows.items()
         }
@@ -80,14 +81,20 @@ def _rows(trial: Trial, recording: Recording, horizons: list[float]) -> dict[str
     return {title: labels for title, labels in rows.items() if (labels >= 0).any()}
 
 
-def _legend(trial: Trial, rows: list[Array]) -> dict[str, str]:
-    """Colours go to the true actions in order, then to those that were only predicted."""
-    actions = dict.fromkeys(action for labels in rows for action in runs(labels)[:, 2].tolist())
-    return dict(zip((trial.names[action] for action in actions), COLOURS, strict=False))
+def _legend(trial: Trial, rows: list[Array], colours: dict[str, str]) -> dict[str, str]:
+    """The actions in `rows`. One that is new to the report is given the next of its `colours`."""
+    names = [trial.names[action] for labels in rows for action in runs(labels)[:, 2].tolist()]
+    return {name: colours.setdefault(name, _colour(len(colours))) for name in names}
+
+
+def _colour(number: int) -> str:
+    if number < len(COLOURS):
+        return COLOURS[number]
+    return f"hsl({number * GOLDEN_ANGLE % 360:g} 55% {(62, 82)[number % 2]}%)"
 
 
 def _bars(trial: Trial, labels: Array, fps: float, legend: dict[str, str]) -> list[Bar]:
     return [
-        Bar(trial.names[action], legend.get(trial.names[action], OTHER), first / fps, stop / fps)
+        Bar(trial.names[action], legend[trial.names[action]], first / fps, stop / fps)
         for first, stop, action in runs(labels).tolist()
     ]
