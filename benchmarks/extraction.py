@@ -1,6 +1,6 @@
 """How fast `foreact extract` is on 720p video at default settings, start-up included.
 
-python benchmarks/extraction.py [--seconds 120] [--foreact COMMAND]
+python benchmarks/extraction.py [--seconds 60] [--foreact COMMAND]
 """
 
 import argparse
@@ -45,7 +45,7 @@ def film(path: Path, seconds: int) -> None:
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--seconds", type=int, default=120, help="the video's length")
+    parser.add_argument("--seconds", type=int, default=60, help="the video's length")
     own = Path(sys.executable).with_name("foreact")
     parser.add_argument("--foreact", default=own, help="another installation's, to compare")
     options = parser.parse_args()
