@@ -2,7 +2,7 @@
 (ECCV 2022): two encoders, and a decoder whose queries each become one future action instance."""
 
 import math
-from typing import Any, ClassVar, Self
+from typing import Any, ClassVar, Literal, Self
 
 import torch
 from pydantic import Field, NonNegativeFloat, PositiveInt, model_validator
@@ -14,7 +14,6 @@ from foreact.core.manifest import Footprint, Ring
 from foreact.model.attention import (
     HIDDEN,
     Attention,
-    CausalEncoder,
     Encoder,
     FeedForward,
     Sizes,
@@ -25,11 +24,11 @@ from foreact.model.inputs import Normaliser, Recogniser
 from foreact.model.instances import (
     Instances,
     Matcher,
-    coverage,
     instance_loss,
     read_off,
     to_spans,
 )
+from foreact.model.losses import at_loss
 from foreact.model.network import (
     PLAIN_TRAINING,
     Answer,
@@ -39,13 +38,7 @@ from foreact.model.network import (
     State,
     Targets,
     Terms,
-    at_loss,
-    log,
 )
-from foreact.model.outlook import Outlook
-
-MEMORY_ROWS = 24
-"""A causal encoder's memory has at most this many rows, however long the context."""
 
 
 class AnticipatrConfig(NetworkConfig):
@@ -65,14 +58,14 @@ class AnticipatrConfig(NetworkConfig):
     matcher: Matcher = "greedy"
     segment_encoder: bool = True
     video_encoder: bool = True
-    causal: bool = False
-    """Encoders that look only back, so that each step is encoded once."""
-    outlook: int = Field(default=0, ge=0)
-    """The width of the `Outlook` that reads the instances; 0 reads them off directly."""
+    positions_from: Literal["start", "now"] = "start"
+    """Which end of the observation is position 0."""
+    at_weight: NonNegativeFloat = 0
+    """The weight of a loss on what is read off the instances, which the paper does not have."""
 
     @property
     def has_first_stage(self) -> bool:
-        return self.segment_encoder
+        return self.segment_encoder and not self.summary
 
     @model_validator(mode="after")
     def _fits_together(self) -> Self:
@@ -106,21 +99,14 @@ class Anticipatr(Network):
     Config = AnticipatrConfig
     presets: ClassVar[dict[str, dict[str, Any]]] = {
         "online": {
-            "first_stage": 0.1,
-            "horizons": 2,
-            "times": 5,
-            "cuts": 6,
             "network": {
-                "width": 32,
-                "heads": 2,
+                "summary": 192,
+                "width": 48,
+                "heads": 1,
                 "feed_forward": 64,
-                "encoder_layers": 1,
-                "decoder_layers": 2,
-                "queries": 10,
-                "window": 8,
+                "decoder_layers": 1,
+                "queries": 8,
                 "dropout": 0,
-                "causal": True,
-                "outlook": 192,
             },
         },
         "paper": {
@@ -142,15 +128,13 @@ class Anticipatr(Network):
         self.config = config
         width, context = config.width, signature.context_steps
         self.normaliser = Normaliser(signature)
-        self.recogniser = Recogniser(signature, self.observable, config.outlook or min(width, 512))
+        self.recogniser = Recogniser(signature, self.observable, min(width, 512))
         self.rings = (Ring(name="scores", width=self.observable, answer_rows=1),)
         wanted = {"segment": config.segment_encoder, "video": config.video_encoder}
-        self.places = nn.ParameterDict()
         self.encoders = nn.ModuleDict(
             {name: self._encoder(name) for name in wanted if wanted[name]}
         )
-        if not config.causal:
-            self.rings += (Ring(name="seen", width=1, answer_rows=context),)
+        self.rings += (Ring(name="seen", width=1, answer_rows=context),)
         self.later = nn.Linear(width, self.actions)
 
         self.queries = nn.Parameter(torch.randn(config.queries, width))
@@ -167,58 +151,32 @@ class Anticipatr(Network):
         # Each query starts out with a stretch of the horizon of its own.
         starts = torch.linspace(-3, 2, config.queries)
         self.anchors = nn.Parameter(torch.stack([starts, torch.arange(len(starts)) % 2 * 3 - 1], 1))
-        if config.outlook:
-            self.outlook = Outlook(signature, self.observable, config.outlook)
-            self.from_gist = nn.Linear(config.outlook, width)
-            self.evidence = nn.Linear(width, config.outlook)
-            self.rings += self.outlook.rings
-
-        memory = MEMORY_ROWS if config.causal else context
-        whole = 0 if config.causal else context * (config.heads * context + 8 * width)
         self.footprint = Footprint(
             step=signature.feature_dim + 16 * width + 3 * self.observable,
-            stream=whole,
-            horizon=config.queries * (config.heads * memory + 16 * width + self.actions),
-            time=4 * config.queries + 4 * config.outlook + 8 * self.actions,
+            stream=context * (config.heads * context + 8 * width),
+            horizon=config.queries * (config.heads * context + 16 * width + self.actions),
+            time=4 * config.queries + 8 * self.actions,
         )
 
     def _encoder(self, name: str) -> Encoder:
-        config, context = self.config, self.signature.context_steps
-        layers = config.encoder_layers
-        sizes = Sizes(
-            self.signature.feature_dim, config.width, config.heads, layers, config.feed_forward,
-            config.dropout,
-        )  # fmt: skip
-        encoder: Encoder
-        if config.causal:
-            # Stacked layers add up their windows. The segment memory is windows of `reach` steps
-            # that do not overlap, counted back from now; the video memory's reach twice as far.
-            wanted = max(config.window, math.ceil(context / MEMORY_ROWS))
-            wanted = min(wanted if name == "segment" else 2 * wanted, context)
-            window = max((wanted - 1) // layers, 1) + 1
-            reach = layers * (window - 1) + 1
-            stride = reach if name == "segment" else max(reach // 2, 1)
-            rows = max(context - reach, 0) // stride + 1
-            encoder = CausalEncoder(name, sizes, window=window, rows=rows, stride=stride)
-            self.places[name] = torch.randn(rows, config.width) * 0.3
-        else:
-            encoder = WholeEncoder(name, sizes, rows=context)
+        encoder = WholeEncoder(name, self._sizes(), rows=self.signature.context_steps)
         self.rings += encoder.rings
         return encoder
 
+    def _sizes(self) -> Sizes:
+        config = self.config
+        return Sizes(
+            self.signature.feature_dim, config.width, config.heads, config.encoder_layers,
+            config.feed_forward, config.dropout,
+        )  # fmt: skip
+
     def advance(self, steps: Tensor, state: State) -> State:
         steps = self.normaliser(steps)
-        rows = {"scores": self.recogniser(steps)}
+        rows = {"scores": self.recogniser(steps), "seen": torch.ones_like(steps[..., :1])}
         for name, encoder in self.encoders.items():
             assert isinstance(encoder, Encoder)
             with self._frozen(name):
-                rows |= (
-                    encoder(steps, state) if self.config.causal else {name: encoder.embed(steps)}
-                )
-        if not self.config.causal:
-            rows["seen"] = torch.ones_like(steps[..., :1])
-        if self.config.outlook:
-            rows |= self.outlook.advance(steps, rows["scores"], state)
+                rows[name] = encoder.embed(steps)
         return rows
 
     def condition(self, horizons: Tensor, times: Tensor) -> Terms:
@@ -227,45 +185,37 @@ class Anticipatr(Network):
         weight = self.join.weight
         queries = F.linear(self.queries, weight[:, :-1], self.join.bias)
         queries = queries + scaled[..., None, None] * weight[:, -1]
-        fractions = times / horizons[..., None]
-        return queries, fractions, *(self.outlook.condition(times) if self.config.outlook else ())
+        return queries, times / horizons[..., None]
 
     def answer(self, state: State, terms: Terms) -> Answer:
-        queries, fractions, *rest = terms
-        memories, bias = self.memories(state)
-        current = state["scores"][:, -1]
-        if self.config.outlook:
-            gist = self.outlook.summarise(state)
-            x = queries + self.from_gist(gist.vector)[:, None, None]
-        else:
-            x = queries.expand(current.shape[0], -1, -1, -1)
+        (queries, fractions), current = terms, state["scores"][:, -1]
+        layers, _ = self.decode(queries.expand(current.shape[0], -1, -1, -1), *self.memories(state))
+        logits, spans = layers[-1]
+        answer = read_off(current, logits.softmax(-1)[..., :-1], spans, fractions)
+        return answer._replace(inner=layers)
+
+    def decode(
+        self, x: Tensor, memories: list[Tensor], bias: Tensor | None
+    ) -> tuple[list[Instances], Tensor]:
+        """The instances that the queries `x` are after each layer, and the last layer's output."""
         layers = []
         for layer in self.decoder:
             x = layer(x, memories, bias)
             decoded = self.norm(x)
             spans = to_spans(self.to_span(decoded).float() + self.anchors)
             layers.append(Instances(self.to_class(decoded), spans))
-
-        chances = layers[-1].logits.softmax(-1)[..., :-1]
-        if self.config.outlook:
-            presence = log(chances.sum(-1))[..., None, :]
-            weights = (coverage(spans.detach(), fractions, 20) + presence).softmax(-1)
-            answer = self.outlook.answer(gist, tuple(rest), weights @ self.evidence(decoded))
-        else:
-            answer = read_off(current, chances, spans, fractions)
-        return answer._replace(inner=layers)
+        return layers, decoded
 
     def memories(self, state: State) -> tuple[list[Tensor], Tensor | None]:
         """What the decoder attends to, and the bias that hides steps from before the stream."""
-        if self.config.causal:
-            return [state[name] + self.places[name] for name in self.encoders], None
-        # Time runs from the oldest step in the context, so no position outgrows it. The steps move
-        # to the front, and the padding at the back fills up the last window.
+        # Position 0 moves to the front, and the padding at the back fills up the last window.
         context, window, width = self.signature.context_steps, self.config.window, self.config.width
         seen = state["seen"].sum(1)
         positions = torch.arange(math.ceil(context / window) * window, device=seen.device).float()
         real = (positions < seen).float()
         sources = (positions + (context - seen)).clamp(max=context - 1).long()
+        if self.config.positions_from == "now":
+            sources = (context - 1 - positions * real).long()
         memories = []
         for name, encoder in self.encoders.items():
             steps = state[name].gather(1, sources[..., None].expand(-1, -1, width))
@@ -287,25 +237,21 @@ class Anticipatr(Network):
             iou=config.iou_weight,
             matcher=config.matcher,
         )
-        if not config.outlook:
-            return loss
-        return (
-            0.2 * loss
-            + super().loss(answer, targets)
-            + at_loss(log(answer.current), targets.current)
-        )
+        return loss + config.at_weight * at_loss(answer.at, targets.at)
 
     def first_stage_loss(self, excerpts: Excerpts) -> Tensor:
         """The segment encoder reads one segment, and predicts the set of all later actions."""
         steps, real = self.normaliser(excerpts.steps), excerpts.real.float()
-        encoder = self.encoders["segment"].train(self.training)
-        assert isinstance(encoder, Encoder)
-        if self.config.causal:
-            encoded = encoder(steps, self.empty_state(len(steps), steps))["segment"]
-        else:
-            encoded = encoder(encoder.embed(steps), real)
+        self.encoders["segment"].train(self.training)
+        encoded = self._read_segment(steps, real)
         mean = (encoded * real[..., None]).sum(1) / real.sum(1, keepdim=True)
         return F.binary_cross_entropy_with_logits(self.later(mean), excerpts.later)
+
+    def _read_segment(self, steps: Tensor, real: Tensor) -> Tensor:
+        encoder = self.encoders["segment"]
+        assert isinstance(encoder, Encoder)
+        encoded: Tensor = encoder(encoder.embed(steps), real)
+        return encoded
 
     def _frozen(self, name: str) -> torch.set_grad_enabled:
         """After the first stage, the segment encoder learns nothing and drops nothing out."""

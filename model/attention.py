@@ -7,7 +7,6 @@ import torch
 from torch import Tensor, nn
 
 from foreact.core.manifest import Ring
-from foreact.model.network import State
 
 HIDDEN = -1e9
 """Added to the logit of what must not be seen. Finite, so a fully hidden row gives no NaN."""
@@ -105,37 +104,3 @@ class WholeEncoder(Encoder):
             x = feed(attention(x, bias=bias))
         encoded: Tensor = self.norm(x)
         return encoded
-
-
-class CausalEncoder(Encoder):
-    """Each layer sees its last `window` steps, so keys, values and outputs are computed once."""
-
-    def __init__(self, name: str, sizes: Sizes, *, window: int, rows: int, stride: int) -> None:
-        """Its memory is `rows` of its outputs, `stride` steps apart."""
-        super().__init__(name, sizes)
-        self.window = window
-        slopes = 8 / window * 4.0 ** -torch.arange(sizes.heads)[:, None]
-        self.by_age = nn.Parameter(-slopes * torch.arange(window).repeat(len(self.feeds), 1, 1))
-        self.rings = (
-            Ring(name=self.name, width=self.width, answer_rows=rows, stride=stride),
-            *(
-                Ring(name=f"{self.name}{layer}", width=2 * self.width, advance_rows=window - 1)
-                for layer in range(len(self.feeds))
-            ),
-        )
-
-    def forward(self, steps: Tensor, state: State) -> State:
-        """The rows for `steps` [B, T, D]. Before the stream began, keys and values are zeros."""
-        count, past = steps.shape[1], self.window - 1
-        places = torch.arange(past + count, device=steps.device)
-        ages = places[past:, None] - places
-        ages = torch.where((ages < 0) | (ages > past), self.window, ages)
-        biases = nn.functional.pad(self.by_age, (0, 1), value=HIDDEN)
-        x, rows = self.embed(steps), {}
-        for layer, (attention, feed) in enumerate(zip(self.attentions, self.feeds, strict=True)):
-            assert isinstance(attention, Attention)
-            name = f"{self.name}{layer}"
-            rows[name] = attention.pairs(attention.norm(x))
-            bias = biases[layer].index_select(1, ages.flatten()).unflatten(1, ages.shape)
-            x = feed(attention(x, torch.cat([state[name], rows[name]], 1), bias))
-        return {self.name: self.norm(x), **rows}

@@ -19,10 +19,13 @@ from foreact.core.manifest import (
     read_versioned,
 )
 from foreact.model.deployed import Deployed
+from foreact.model.familiarity import Familiarity
 from foreact.model.families import build
 from foreact.model.network import Network
 
-FORMAT = 1
+FORMAT = 2
+FAMILIARITY = "familiarity."
+"""Before the names of its weights, which lie beside the network's."""
 CARD = "card.json"
 
 
@@ -38,9 +41,10 @@ class Card(BaseModel):
     balance: tuple[float, ...]
 
 
-def save_run(run: Path, card: Card, network: Network) -> None:
+def save_run(run: Path, card: Card, network: Network, familiarity: Familiarity) -> None:
     """The card goes last: a run that has one is finished."""
-    weights = {name: tensor.cpu().contiguous() for name, tensor in network.state_dict().items()}
+    weights = network.state_dict() | familiarity.state_dict(prefix=FAMILIARITY)
+    weights = {name: tensor.cpu().contiguous() for name, tensor in weights.items()}
     with atomic(run / WEIGHTS) as draft:
         draft.write_bytes(save(weights))
     with atomic(run / CARD) as draft:
@@ -62,17 +66,21 @@ def read_card(folder: Path) -> Card:
     return read_versioned(Card, folder / CARD, FORMAT)
 
 
-def load_network(folder: Path) -> tuple[Card, Network]:
+def load_deployed(folder: Path) -> tuple[Card, Deployed]:
     card = read_card(folder)
     with torch.random.fork_rng(devices=[]):
         network = build(card.signature, card.training.config["network"])
     try:
-        network.load_state_dict(load_file(folder / WEIGHTS))
+        weights, familiarity = load_file(folder / WEIGHTS), None
+        if own := [name for name in weights if name.startswith(FAMILIARITY)]:
+            familiarity = Familiarity(card.signature)
+            familiarity.load_state_dict({n.removeprefix(FAMILIARITY): weights.pop(n) for n in own})
+        network.load_state_dict(weights)
     except (SafetensorError, RuntimeError) as error:
         raise BundleError(f"cannot read {folder / WEIGHTS}: {error}") from None
-    return card, network.eval().requires_grad_(False)
+    return card, Deployed(network, card.calibration, familiarity).requires_grad_(False)
 
 
-def load_deployed(folder: Path) -> tuple[Card, Deployed]:
-    card, network = load_network(folder)
-    return card, Deployed(network, card.calibration)
+def load_network(folder: Path) -> tuple[Card, Network]:
+    card, deployed = load_deployed(folder)
+    return card, deployed.network

@@ -4,10 +4,13 @@ from typing import Any
 
 from foreact.core.errors import InputError, parse, quoted
 from foreact.core.info import Signature
-from foreact.model.anticipatr import Anticipatr
+from foreact.model.anticipatr import Anticipatr, AnticipatrConfig
+from foreact.model.format1 import build_first
 from foreact.model.network import Network
+from foreact.model.online.anticipatr import OnlineAnticipatr
+from foreact.model.online.tos import OnlineTos
 from foreact.model.tos import Tos, TosConfig
-from foreact.model.tos_variants import IterativeTos, SegmentTos
+from foreact.model.tos_variants import VARIANTS
 
 FAMILIES: dict[str, type[Network]] = {"tos": Tos, "anticipatr": Anticipatr}
 
@@ -20,9 +23,12 @@ def family(name: str) -> type[Network]:
 
 def build(signature: Signature, settings: dict[str, Any]) -> Network:
     """A network with fresh weights."""
+    if (first := build_first(signature, settings)) is not None:
+        return first
     kind = family(signature.family)
     config = parse(kind.Config, settings)
     if isinstance(config, TosConfig):
-        variants = {"seconds": Tos, "segments": SegmentTos, "iterations": IterativeTos}
-        kind = variants[config.counts]
+        kind = OnlineTos if config.summary else VARIANTS[config.counts]
+    elif isinstance(config, AnticipatrConfig) and config.summary:
+        kind = OnlineAnticipatr
     return kind(signature, config)

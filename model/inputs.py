@@ -2,6 +2,7 @@
 
 import torch
 from torch import Tensor, nn
+from torch.nn import functional as F
 
 from foreact.core.info import Signature
 
@@ -17,16 +18,48 @@ class Normaliser(nn.Module):
     def __init__(self, signature: Signature) -> None:
         super().__init__()
         self.scores = signature.input == "labels"
+        self.flags = len(signature.parallel)
         if not self.scores:
-            self.register_buffer("mean", torch.zeros(signature.feature_dim))
-            self.register_buffer("scale", torch.ones(signature.feature_dim))
+            self.register_buffer("mean", torch.zeros(signature.step_dim))
+            self.register_buffer("scale", torch.ones(signature.step_dim))
+
+    def fit(self, steps: Tensor) -> None:
+        """To a sample [S, D] of training steps."""
+        if not self.scores:
+            deviation = deviations(steps)
+            self.mean = steps.double().mean(0).float()
+            self.scale = torch.where(deviation > 1e-20, 1 / deviation, 0)
 
     def forward(self, steps: Tensor) -> Tensor:
+        if self.scores and self.flags:
+            flags = steps[..., -self.flags :].clamp(0, 1)
+            return torch.cat([_shares(steps[..., : -self.flags]), flags], -1)
         if self.scores:
-            steps = steps.clamp(min=1e-12)
-            return steps / steps.sum(-1, keepdim=True)
+            return _shares(steps)
         # The bound keeps one wild frame from overflowing the network, or swamping its context.
         return ((steps - self.mean) * self.scale).clamp(-MAX_DEVIATIONS, MAX_DEVIATIONS)
+
+
+def deviations(steps: Tensor) -> Tensor:
+    """Of each feature in `steps` [S, D]. One that is almost always constant must not be blown up
+    when it is standardised, so each gets at least a tenth of its range."""
+    reach = steps.amax(0) - steps.amin(0)
+    return steps.double().std(0, correction=0).float().clamp(reach / 10, reach)
+
+
+def _shares(scores: Tensor) -> Tensor:
+    scores = scores.clamp(min=1e-12)
+    return scores / scores.sum(-1, keepdim=True)
+
+
+def principal_axes(rows: Tensor, count: int) -> tuple[Tensor, Tensor]:
+    """The `count` directions [D, count] in which `rows` [S, D] vary most, and their variances. If
+    there are fewer, the rest are zeros."""
+    with torch.random.fork_rng(devices=[]):
+        torch.default_generator.manual_seed(0)
+        _, values, axes = torch.svd_lowrank(rows, min(count, *rows.shape))
+    missing = (0, count - len(values))
+    return F.pad(axes, missing), F.pad(values.square() / len(rows), missing)
 
 
 class Recogniser(nn.Module):

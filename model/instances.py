@@ -10,7 +10,8 @@ from torch import Tensor
 from torch.nn import functional as F
 
 from foreact.core.dataset import UNLABELLED
-from foreact.model.network import Answer, log, masked_mean
+from foreact.model.losses import log, masked_mean
+from foreact.model.network import Answer
 
 NO_ACTION_WEIGHT = 0.1
 Matcher = Literal["greedy", "hungarian"]

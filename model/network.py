@@ -5,13 +5,13 @@ from collections.abc import Mapping
 from typing import Any, ClassVar, NamedTuple, TypeAlias
 
 import torch
-from pydantic import BaseModel, ConfigDict
+from pydantic import BaseModel, ConfigDict, NonNegativeInt
 from torch import Tensor, nn
 from torch.nn import functional as F
 
-from foreact.core.dataset import UNLABELLED
 from foreact.core.info import Signature
 from foreact.core.manifest import Footprint, Ring
+from foreact.model.losses import at_loss, set_loss
 
 State: TypeAlias = Mapping[str, Tensor]
 """Rows [B, rows, width] of each ring, by name, oldest first."""
@@ -23,7 +23,7 @@ PLAIN_TRAINING = dict.fromkeys(("invented", "stretch", "shift", "noise", "averag
 
 
 class Answer(NamedTuple):
-    """The same tensors from every family."""
+    """The tensors of a family that is asked about one time after another."""
 
     current: Tensor
     """[B, A]: probabilities of the action now."""
@@ -37,11 +37,28 @@ class Answer(NamedTuple):
     """Whatever else the family's loss needs. Never exported."""
 
 
-class Targets(NamedTuple):
-    """What really happened after each of B cuts."""
+class Future(NamedTuple):
+    """What really happened after each of B cuts, in seconds from the cut."""
 
     current: Tensor
     """[B]: the action at the cut. Here and below, an unknown action is `UNLABELLED`."""
+    at: Tensor
+    """[B, H, K]: the action at each time that is asked about."""
+    known: Tensor
+    """[B]: for how long all is labelled."""
+    onset: Tensor
+    """[B, C + P]: until each action next begins."""
+    actions: Tensor
+    """[B, M]: the action in progress, and those that follow it."""
+    ends: Tensor
+    """[B, M]: until each of them is over."""
+
+
+class Targets(NamedTuple):
+    """The same for an `Answer`: within each horizon, and in fractions of it."""
+
+    current: Tensor
+    """[B]"""
     at: Tensor
     """[B, H, K]: the action at each time."""
     known: Tensor
@@ -67,6 +84,14 @@ class Excerpts(NamedTuple):
 
 class NetworkConfig(BaseModel):
     model_config = ConfigDict(frozen=True, extra="forbid")
+
+    summary: NonNegativeInt = 0
+    """The width of the network that reads the running summary; 0 for the paper's encoders."""
+    remembers: bool = True
+    """False hides all of the summary but the last step, as an ablation."""
+    flags: bool | None = None
+    """Whether the features are flags or class scores, which the summary then keeps like
+    actions. None leaves it to the data."""
 
     @property
     def has_first_stage(self) -> bool:
@@ -103,13 +128,22 @@ class Network(nn.Module, ABC):
         """The forecast of each stream, from its state alone."""
 
     def loss(self, answer: Answer, targets: Targets) -> Tensor:
-        return at_loss(answer.at, targets.at) + set_loss(answer, targets)
+        return at_loss(answer.at, targets.at) + self.set_loss(answer, targets)
+
+    def set_loss(self, answer: Answer, targets: Targets) -> Tensor:
+        return set_loss(answer.begins, answer.start, targets.start, targets.known)
 
     def first_stage_loss(self, excerpts: Excerpts) -> Tensor:
         """For a family that trains a part of itself before the rest."""
         raise NotImplementedError
 
-    def empty_state(self, streams: int, like: Tensor) -> State:
+    @property
+    def reach(self) -> int:
+        """The most steps that can bear on an answer."""
+        spans = max(ring.answer_span for ring in self.rings)
+        return min(spans + sum(r.advance_rows for r in self.rings), self.signature.context_steps)
+
+    def empty_state(self, streams: int, like: Tensor) -> dict[str, Tensor]:
         """What `advance` reads at the start of a stream."""
         return {
             ring.name: like.new_zeros(streams, ring.advance_rows, ring.width)
@@ -117,48 +151,12 @@ class Network(nn.Module, ABC):
             if ring.advance_rows
         }
 
-    def states_at(self, rows: State, streams: Tensor, cuts: Tensor) -> State:
-        """What `answer` reads once each of `streams` [B] has had `cuts` [B] steps of its `rows`."""
+    def states_at(self, rows: State, cuts: Tensor) -> State:
+        """What `answer` reads once each stream has had `cuts` [B] steps of its `rows`."""
         state = {}
         for ring in self.rings:
             if ring.answer_rows:
-                padded = F.pad(rows[ring.name], (0, 0, 1, 0))
                 ages = torch.arange(ring.answer_span - 1, -1, -ring.stride, device=cuts.device)
-                index = (cuts[:, None] - ages).clamp(min=0) + streams[:, None] * padded.shape[1]
-                picked = padded.flatten(0, 1).index_select(0, index.flatten())
-                state[ring.name] = picked.view(len(cuts), ring.answer_rows, ring.width)
+                index = (cuts[:, None] - ages).clamp(min=0)[..., None].expand(-1, -1, ring.width)
+                state[ring.name] = F.pad(rows[ring.name], (0, 0, 1, 0)).gather(1, index)
         return state
-
-
-def at_loss(log_probabilities: Tensor, actions: Tensor) -> Tensor:
-    """Cross-entropy over the labelled entries; 0 if there are none."""
-    picked = log_probabilities.gather(-1, actions.clamp(min=0)[..., None])[..., 0]
-    return masked_mean(-picked, actions != UNLABELLED)
-
-
-def set_loss(answer: Answer, targets: Targets) -> Tensor:
-    """Which actions begin, and when. The absolute error makes `start` a median."""
-    begins = targets.start <= 1
-    which = F.binary_cross_entropy_with_logits(answer.begins, begins.float(), reduction="none")
-    when = (answer.start - targets.start.clamp(max=1)).abs()
-    # Summed over actions, it would outweigh `at_loss` wherever there are many.
-    scale = 2 / begins.shape[-1] ** 0.5
-    return masked_mean((which + when * begins).sum(-1) * scale, targets.known)
-
-
-def decay_groups(module: nn.Module, weight_decay: float) -> list[dict[str, Any]]:
-    """Its parameters for an optimiser: matrices decay, and biases do not."""
-    weights = list(module.parameters())
-    return [
-        {"params": [w for w in weights if w.ndim > 1], "weight_decay": weight_decay},
-        {"params": [w for w in weights if w.ndim <= 1], "weight_decay": 0.0},
-    ]
-
-
-def masked_mean(values: Tensor, mask: Tensor) -> Tensor:
-    return (values * mask).sum() / mask.sum().clamp(min=1)
-
-
-def log(probabilities: Tensor) -> Tensor:
-    """Finite at 0. A clamp, because graph optimisers drop the addition of so small a number."""
-    return probabilities.clamp(min=1e-12).log()

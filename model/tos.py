@@ -14,6 +14,7 @@ from torch.nn import functional as F
 from foreact.core.info import Signature
 from foreact.core.manifest import Footprint, Ring
 from foreact.model.inputs import Normaliser, Recogniser, RowsLinear
+from foreact.model.losses import at_loss
 from foreact.model.network import (
     PLAIN_TRAINING,
     Answer,
@@ -22,11 +23,7 @@ from foreact.model.network import (
     State,
     Targets,
     Terms,
-    at_loss,
-    log,
-    set_loss,
 )
-from foreact.model.outlook import Outlook
 
 
 class TosConfig(NetworkConfig):
@@ -38,19 +35,21 @@ class TosConfig(NetworkConfig):
     filters: PositiveInt = 512
     hidden: PositiveInt = 512
     pooling: Literal["attention", "mean", "none"] = "attention"
-    skip: Literal["timed", "plain", "none", "outlook"] = "timed"
+    skip: Literal["timed", "plain", "none"] = "timed"
     counts: Literal["seconds", "segments", "iterations"] = "seconds"
     """What t counts. The last two are in `tos_variants`."""
     segments: PositiveInt = 16
+    conditioned: bool = True
+    """False gives the `online` network the same representation for every time, as an ablation."""
+    log_time: bool = False
+    """Whether the time representation is made from log(1 + t), and not from t."""
 
     @model_validator(mode="after")
     def _fits_together(self) -> Self:
-        unfit = {"seconds": (), "segments": ("outlook", "none"), "iterations": ("outlook",)}
-        if self.skip in unfit[self.counts]:
-            raise ValueError(
-                f"counts = {self.counts!r} does not go with skip = {self.skip!r}; "
-                "begin from the paper preset"
-            )
+        if self.summary and self.counts != "seconds":
+            raise ValueError(f"for counts = {self.counts!r}, begin from the paper preset")
+        if (self.counts, self.skip) == ("segments", "none"):
+            raise ValueError("counts = 'segments' does not go with skip = 'none'")
         return self
 
 
@@ -60,20 +59,13 @@ class Inner(NamedTuple):
     attention: Tensor | None
     """[B, H, K, columns]"""
     hidden: Tensor | None
+    pooled: Tensor
 
 
 class Tos(Network):
     Config = TosConfig
     presets: ClassVar[dict[str, dict[str, Any]]] = {
-        "online": {
-            "network": {
-                "window": 12,
-                "kernels": (1, 3, 7),
-                "filters": 16,
-                "hidden": 192,
-                "skip": "outlook",
-            },
-        },
+        "online": {"network": {"summary": 192, "hidden": 64}},
         "paper": {
             "context_steps": 30,
             "optimizer": "sgd",
@@ -106,7 +98,7 @@ class Tos(Network):
         )
         self.over_time = nn.ModuleList(nn.Linear(hidden, filters) for _ in self.kernels)
         self.attend = nn.Linear(filters, sum(self.columns))
-        self.initial = nn.Linear(filters, self.actions)
+        self.initial = nn.Linear(self._pooled_width(), self.actions)
         self.rings = (
             Ring(name="scores", width=self.observable, advance_rows=max(self.kernels) - 1,
                  answer_rows=1),
@@ -115,28 +107,27 @@ class Tos(Network):
                 for scale, columns in enumerate(self.columns)
             ),
         )  # fmt: skip
-        if config.skip == "outlook":
-            self.outlook = Outlook(signature, self.observable, hidden)
-            self.evidence = nn.Linear(filters, hidden)
-            self.rings += self.outlook.rings
-        else:
-            self.skip_weight = nn.Linear(hidden, 1)
-            self.hidden = nn.Linear(self.actions, hidden)
-            self.final = nn.Linear(hidden, self.actions)
-            self.to_begins = nn.Linear(filters, self.actions)
-            self.to_start = nn.Linear(filters, self.actions)
+        self._add_heads()
         self.footprint = Footprint(
             step=signature.feature_dim + max(self.kernels) * self.observable + 4 * filters + hidden,
             time=sum(self.columns) * filters + 4 * hidden + 8 * self.actions,
         )
 
+    def _pooled_width(self) -> int:
+        last_step = self.observable + self.config.hidden
+        return last_step if self.config.pooling == "none" else self.config.filters
+
+    def _add_heads(self) -> None:
+        hidden = self.config.hidden
+        self.skip_weight = nn.Linear(hidden, 1)
+        self.hidden = nn.Linear(self.actions, hidden)
+        self.final = nn.Linear(hidden, self.actions)
+        self.to_begins = nn.Linear(self._pooled_width(), self.actions)
+        self.to_start = nn.Linear(self._pooled_width(), self.actions)
+
     def advance(self, steps: Tensor, state: State) -> State:
-        steps = self.normaliser(steps)
-        scores = self.recogniser(steps)
-        rows = {"scores": scores, **self.convolve(scores, state)}
-        if self.config.skip == "outlook":
-            rows |= self.outlook.advance(steps, scores, state)
-        return rows
+        scores = self.recogniser(self.normaliser(steps))
+        return {"scores": scores, **self.convolve(scores, state)}
 
     def convolve(self, scores: Tensor, state: State) -> State:
         """The horizon-free term of equation 1: each scale's column that ends at each new step."""
@@ -152,39 +143,40 @@ class Tos(Network):
         }
 
     def condition(self, horizons: Tensor, times: Tensor) -> Terms:
-        outlook = self.config.skip == "outlook"
-        time = self.time((times.log1p() if outlook else times)[..., None])
-        biases = [layer(time)[..., None, :] for layer in self.over_time]
-        if outlook:
-            return *biases, *self.outlook.condition(times)
+        time = self.time((times.log1p() * 2 - 5 if self.config.log_time else times)[..., None])
         weight = self.skip_weight(time).sigmoid()  # Equation 5.
-        return *biases, weight if self.config.skip == "timed" else torch.ones_like(weight)
+        weight = weight if self.config.skip == "timed" else torch.ones_like(weight)
+        return *self.time_terms(time), weight
+
+    def time_terms(self, time: Tensor) -> Terms:
+        """What `pool` needs of the time representation [B, H, K, hidden]."""
+        if self.config.pooling == "none":
+            return (time,)
+        return tuple(layer(time)[..., None, :] for layer in self.over_time)
 
     def answer(self, state: State, terms: Terms) -> Answer:
-        biases, rest = terms[: len(self.kernels)], terms[len(self.kernels) :]
-        pooled, attention = self.pool(state, biases)
+        pooled, attention = self.pool(state, terms[:-1])
         initial = self.initial(pooled)  # Equation 4.
-        if self.config.skip == "outlook":
-            answer = self.outlook.answer(self.outlook.summarise(state), rest, self.evidence(pooled))
-            return answer._replace(inner=Inner(initial, attention, None))
-
         current, final, hidden = state["scores"][:, -1], initial, None
         if self.config.skip != "none":
             last = F.pad(current, (0, self.actions - self.observable))[:, None, None]
-            hidden = F.relu(self.hidden(rest[0] * last + initial.softmax(-1)))  # Equations 6, 7.
+            hidden = F.relu(self.hidden(terms[-1] * last + initial.softmax(-1)))  # Equations 6, 7.
             final = self.final(hidden)
         # The paper has no `set`, so its heads do not train the paper's network.
-        pooled = pooled.detach()
+        feature, pooled = pooled, pooled.detach()
         return Answer(
             current=current,
             at=final.log_softmax(-1),
             begins=self.to_begins(pooled),
             start=self.to_start(pooled).sigmoid(),
-            inner=Inner(initial, attention, hidden),
+            inner=Inner(initial, attention, hidden, feature),
         )
 
     def pool(self, state: State, biases: Terms) -> tuple[Tensor, Tensor | None]:
         """The temporal feature [B, H, K, filters] of equations 1-3, and the attention behind it."""
+        if self.config.pooling == "none":  # Section 4.7: the last step, joined with the time.
+            last, time = state["scores"][:, -1:, None], biases[0]
+            return torch.cat([last + 0 * time[..., :1], time + 0 * last[..., :1]], -1), None
         scales = [
             F.relu(state[f"scale{scale}"][:, None, None] + bias)
             for scale, bias in enumerate(biases)
@@ -192,8 +184,8 @@ class Tos(Network):
         # Equation 2 takes the sum. The mean only rescales the weights of `attend`, and keeps the
         # first updates from pinning the attention to one column for good.
         mean = _add([scale.sum(-2) for scale in scales]) * (1 / sum(self.columns))
-        if self.config.pooling != "attention":
-            return mean if self.config.pooling == "mean" else mean * 0, None
+        if self.config.pooling == "mean":
+            return mean, None
         attention = self.attend(mean).softmax(-1)
         shares = attention[..., None, :].split(self.columns, -1)
         pooled = _add([share @ scale for share, scale in zip(shares, scales, strict=True)])
@@ -201,9 +193,8 @@ class Tos(Network):
 
     def loss(self, answer: Answer, targets: Targets) -> Tensor:
         """Equation 8, less the recognition loss, which training adds for any ring of "scores"."""
-        loss = at_loss(answer.inner.initial.log_softmax(-1), targets.at) + set_loss(answer, targets)
-        if self.config.skip == "outlook":
-            loss = loss + at_loss(log(answer.current), targets.current)
+        loss = at_loss(answer.inner.initial.log_softmax(-1), targets.at)
+        loss = loss + self.set_loss(answer, targets)
         return loss if self.config.skip == "none" else loss + at_loss(answer.at, targets.at)
 
 

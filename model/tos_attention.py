@@ -21,7 +21,7 @@ def attention_map(
     signature = network.signature
     recent = torch.tensor(one_hot(steps[-signature.context_steps :], signature.feature_dim))[None]
     rows = network.advance(recent, network.empty_state(1, recent))
-    state = network.states_at(rows, torch.tensor([0]), torch.tensor([recent.shape[1]]))
+    state = network.states_at(rows, torch.tensor([recent.shape[1]]))
     times = torch.tensor(horizons, dtype=torch.float32)[None, :, None]
     attention = network.answer(state, network.condition(times[..., 0], times)).inner.attention
     scales = attention[0, :, 0].split(network.columns, -1)

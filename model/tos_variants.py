@@ -11,7 +11,8 @@ from foreact.core.errors import InputError
 from foreact.core.info import Signature
 from foreact.core.manifest import Ring
 from foreact.model.instances import read_off
-from foreact.model.network import Answer, State, Targets, Terms, at_loss, log, masked_mean
+from foreact.model.losses import at_loss, log, masked_mean
+from foreact.model.network import Answer, State, Targets, Terms
 from foreact.model.tos import Tos, TosConfig
 
 MAX_ITERATIONS = 64
@@ -103,3 +104,10 @@ class IterativeTos(Tos):
         first, next_step = answer.inner
         actions = torch.where(next_step, targets.at, UNLABELLED)
         return at_loss(first.at.expand(*actions.shape, -1), actions)
+
+
+VARIANTS: dict[str, type[Tos]] = {
+    "seconds": Tos,
+    "segments": SegmentTos,
+    "iterations": IterativeTos,
+}

@@ -15,8 +15,8 @@ os.environ.setdefault("OMP_NUM_THREADS", "1")
 from tests import synthetic, tiny
 
 ROOT = Path(__file__).parent.parent
-SOURCES = ("model/*.py", "export/*.py", "core/manifest.py", "core/info.py", "tests/tiny.py")
-TRAINING = ("training/*.py", "tests/synthetic.py")
+SOURCES = ("model/**/*.py", "export/*.py", "core/manifest.py", "core/info.py", "tests/tiny.py")
+TRAINING = ("training/*.py", "training/invention/*.py", "tests/synthetic.py")
 
 
 def _kept(pytestconfig, name, sources, make_run):

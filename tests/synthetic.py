@@ -1,5 +1,7 @@
 """Small activities whose future is known."""
 
+from dataclasses import replace
+
 import numpy as np
 
 from foreact.core.dataset import Dataset, Recording
@@ -41,6 +43,17 @@ def scripted(recordings=16, *, features=False, script=SCRIPT, seed=0, tests=4):
         test=tuple(made[recordings:]),
         feature_dim=FEATURE_DIM if features else None,
     )
+
+
+def with_tool(dataset):
+    """With a second track, in which a "knife" is held from 2 s before "cut" until it ends."""
+
+    def add(each):
+        cuts = each.segments[each.segments[:, 2] == ACTIONS.index("cut")]
+        held = (cuts - [2 * FPS, 0, 0]) * [1, 1, 0]
+        return replace(each, parallel=held, widths=(len(ACTIONS), 1))
+
+    return replace(dataset.changed(add), parallel=("knife",))
 
 
 def write_mstcn(dataset, folder):

@@ -5,9 +5,9 @@ from tests import synthetic
 
 CONTEXT, MAX_HORIZON = 40, 60
 SIZES = {
-    ("tos", "online"): {"hidden": 48, "filters": 8},
+    ("tos", "online"): {"summary": 48, "hidden": 24},
     ("tos", "paper"): {"hidden": 24, "filters": 16},
-    ("anticipatr", "online"): {"width": 16, "feed_forward": 24, "outlook": 48, "encoder_layers": 2},
+    ("anticipatr", "online"): {"summary": 48, "width": 16, "feed_forward": 24, "queries": 5},
     ("anticipatr", "paper"): {
         "width": 16,
         "heads": 2,
@@ -24,7 +24,7 @@ def config(family="tos", preset="online", network=None, **settings):
     from foreact.training.config import make_config
 
     network = SIZES[family, preset] | (network or {})
-    return make_config(model=family, preset=preset, network=network, **settings)
+    return make_config(model=family, preset=preset, network=network, **{"step": 1} | settings)
 
 
 def signature(family="tos", input="labels", **changes):
@@ -51,9 +51,27 @@ def network(family="tos", preset="online", input="labels", **settings):
     return build(signature(family, input), config(family, preset, settings).network).eval()
 
 
+def sampler(config, dataset=None, **changes):
+    """Of `dataset.train`, with nothing invented."""
+    import tempfile
+
+    from foreact.core.progress import silent
+    from foreact.training.choices import make_signature, settle
+    from foreact.training.corpus import Corpus
+    from foreact.training.sampling import Sampler
+
+    dataset = dataset or synthetic.scripted(4)
+    config = settle(dataset, config.model_copy(update={"context": CONTEXT} | changes))
+    corpus = Corpus(make_signature(dataset, config), dataset, tempfile.TemporaryFile())  # noqa: SIM115
+    return Sampler(corpus, corpus.add(dataset.train, silent), config)
+
+
 def untrained_run(folder, family="tos", preset="online", input="labels", **settings):
+    import torch
+
     from foreact.core.manifest import Calibration, Provenance
     from foreact.model.card import Card, save_run
+    from foreact.model.familiarity import Familiarity
 
     card = Card(
         signature=signature(family, input),
@@ -61,20 +79,14 @@ def untrained_run(folder, family="tos", preset="online", input="labels", **setti
         calibration=Calibration(at_scale=1.2, begins_scale=0.9, begins_shift=2),
         balance=(0.5, 1, 0.7, 2, 3, 1),
     )
-    save_run(folder, card, network(family, preset, input, **settings))
+    familiarity, random = Familiarity(card.signature), torch.Generator().manual_seed(0)
+    familiarity.signs.fit([torch.randn(60, card.signature.step_dim, generator=random)])
+    save_run(folder, card, network(family, preset, input, **settings), familiarity)
     return folder
 
 
 def eager(run):
     """A run as a `Model` that computes in plain torch, which spares a test the export."""
-    from foreact.core.manifest import Manifest
-    from foreact.export.graphs import EagerBackend, Graphs
-    from foreact.model.card import load_network
-    from foreact.runtime import Model
-    from foreact.runtime.engine import Engine
+    from foreact.export.graphs import load_eager
 
-    card, network = load_network(run)
-    described = {"rings": network.rings, "footprint": network.footprint, "files": {}}
-    fields = card.signature.model_dump() | card.model_dump(exclude={"format"}) | described
-    manifest = Manifest(**fields, name="eager", version="0")
-    return Model(Engine(manifest, EagerBackend(Graphs(network, card.calibration))))
+    return load_eager(run)

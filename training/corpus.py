@@ -1,14 +1,12 @@
-"""Recordings as training reads them: timelines in memory, and pooled features on disk."""
+"""Recordings as takes, with their features pooled into steps."""
 
-import hashlib
-from collections import defaultdict
 from collections.abc import Sequence
-from typing import IO, NamedTuple
+from typing import IO
 
 import numpy as np
 from numpy.typing import NDArray
 
-from foreact.core.dataset import UNLABELLED, Recording
+from foreact.core.dataset import UNLABELLED, Dataset, Recording
 from foreact.core.errors import DataError
 from foreact.core.info import Signature
 from foreact.core.input.frames import check_frames
@@ -16,145 +14,82 @@ from foreact.core.input.steps import Pooler
 from foreact.core.progress import Progress
 from foreact.core.question import Timing
 from foreact.core.rows import Floats
+from foreact.training.takes import Take
 
-Seconds = NDArray[np.float64]
-Actions = NDArray[np.int64]
 READ_NUMBERS = 1 << 22
-SKIPPED_ROWS = 16
-"""It is quicker to read past so many than to seek."""
-
-
-class Track(NamedTuple):
-    """One recording. Actions are numbered as the model numbers them."""
-
-    edges: Seconds
-    """[N + 1]: where each run of one action begins, and where the last ends."""
-    actions: Actions
-    """[N + 1]: the action of each run, and then what follows: `<end>`, or `UNLABELLED`."""
-    onset_times: Seconds
-    onset_actions: Actions
-    """The segments that begin, `<end>` among them."""
-    places: Seconds = np.empty((0, 2))
-    """[N, 2]: where the features of each run begin and end, in rows of the corpus."""
-
-    @property
-    def duration(self) -> float:
-        return float(self.edges[-1])
-
-    def action_before(self, times: Seconds) -> Actions:
-        """The action of the last frame before each of `times`."""
-        return self.actions[np.searchsorted(self.edges[1:], times - 1e-9)]
+SAMPLE_NUMBERS = 1 << 23
 
 
 class Corpus:
     """Features are pooled into steps once, into `scratch`, so memory does not grow with them."""
 
-    def __init__(self, signature: Signature, actions: Sequence[str], scratch: IO[bytes]) -> None:
+    def __init__(self, signature: Signature, dataset: Dataset, scratch: IO[bytes]) -> None:
         self.signature = signature
-        self._renumber = np.array([*(signature.index[name] for name in actions), UNLABELLED])
+        self._main = np.array([*(signature.index[name] for name in dataset.actions), UNLABELLED])
+        self._beside = np.array([signature.index[name] for name in dataset.parallel], np.int64)
         self._scratch = scratch
         self._rows = 0
-        width = signature.feature_dim
-        self._sums = np.zeros((2, width))
-        self._bounds = np.full(width, np.inf), np.full(width, -np.inf)
 
-    def add(self, recordings: Sequence[Recording], progress: Progress) -> list[Track]:
-        tracks = []
+    def add(self, recordings: Sequence[Recording], progress: Progress) -> list[Take]:
+        takes = []
         for done, recording in enumerate(recordings, 1):
-            first, track = self._rows, self._track(recording)
+            first, take = self._rows, self._take(recording)
             if self.signature.input == "features":
                 self._pool(recording)
-                rows = (first + track.edges / self.signature.step).clip(max=self._rows - 1e-3)
-                track = track._replace(places=np.stack([rows[:-1], rows[1:]], 1))
-            tracks.append(track)
+                rows = (first + take.edges / self.signature.step).clip(max=self._rows - 1e-3)
+                take = take._replace(places=np.stack([rows[:-1], rows[1:]], 1))
+            takes.append(take)
             progress("reading", done, len(recordings))
-        return tracks
+        return takes
 
-    def features(self, track: Track, steps: NDArray[np.int64]) -> Floats:
-        """The pooled features of the numbered `steps` of `track`."""
-        times = ((steps.clip(0) + 0.5) * self.signature.step).clip(max=track.duration)
-        runs = np.searchsorted(track.edges[1:], times)
-        shares = (times - track.edges[runs]) / (track.edges[runs + 1] - track.edges[runs])
-        begins, ends = track.places[runs].T
-        rows = (begins + shares * (ends - begins)).astype(np.int64)
-        moves = np.diff(rows)
-        jumps = np.flatnonzero((moves < 0) | (moves > SKIPPED_ROWS)) + 1
-        return np.concatenate([self._read(part) for part in np.split(rows, jumps)])
+    def features(self, rows: NDArray[np.int64]) -> Floats:
+        """The map is made anew each time, so that what was read does not stay in memory."""
+        shape = self._rows, self.signature.step_dim
+        return np.asarray(np.memmap(self._scratch, np.float32, "r", shape=shape)[rows])
 
-    def statistics(self) -> tuple[Floats, Floats]:
-        """The mean and the deviation of each feature so far."""
-        mean, square = self._sums / self._rows
-        # A feature that is almost always constant must not be blown up when it is standardised.
-        reach = self._bounds[1] - self._bounds[0]
-        deviation = np.sqrt(np.maximum(square - mean**2, 0)).clip(reach / 10, reach)
-        return mean.astype(np.float32), deviation.astype(np.float32)
+    def sample(self, takes: Sequence[Take]) -> Floats:
+        """Steps from all over the features of `takes`, which are real."""
+        rows = np.concatenate([np.arange(t.places[0, 0], t.places[-1, 1]) for t in takes])
+        every = len(rows) * self.signature.step_dim // SAMPLE_NUMBERS + 1
+        return self.features(rows[::every].astype(np.int64))
 
-    def _read(self, rows: NDArray[np.int64]) -> Floats:
-        """`rows` ascend."""
-        block = np.empty((rows[-1] - rows[0] + 1, self.signature.feature_dim), np.float32)
-        self._scratch.seek(int(rows[0]) * block[0].nbytes)
-        self._scratch.readinto(block)  # type: ignore[attr-defined]
-        picked: Floats = block[rows - rows[0]]
-        return picked
-
-    def _track(self, recording: Recording) -> Track:
-        labels, signature = recording.labels, self.signature
+    def _take(self, recording: Recording) -> Take:
+        labels, signature, fps = recording.labels, self.signature, recording.fps
         firsts = np.append(0, np.flatnonzero(np.diff(labels)) + 1)
-        edges = np.append(firsts, len(labels)) / recording.fps
         ends = recording.ended and not signature.continuous
         after = len(signature.actions) - 1 if ends else UNLABELLED
-        actions = np.append(self._renumber[labels[firsts]], after)
-        times = np.append(recording.segments[:, 0] / recording.fps, edges[-1])
-        onsets = np.append(self._renumber[recording.segments[:, 2]], after)
-        return Track(edges, actions, times[onsets != UNLABELLED], onsets[onsets != UNLABELLED])
+        beside = self._beside[recording.parallel[:, 2]]
+        frames = np.r_[recording.segments[:, 0], len(labels), recording.parallel[:, 0]]
+        onsets = np.r_[self._main[recording.segments[:, 2]], after, beside]
+        return Take(
+            np.append(firsts, len(labels)) / fps,
+            np.append(self._main[labels[firsts]], after),
+            frames[onsets != UNLABELLED] / fps,
+            onsets[onsets != UNLABELLED],
+            recording.parallel[:, :2] / fps,
+            beside,
+        )
 
     def _pool(self, recording: Recording) -> None:
-        pooler = Pooler.of(self.signature, Timing(fps=recording.fps))
-        frames, size = recording.frames(), max(READ_NUMBERS // self.signature.feature_dim, 1)
+        signature, pooled = self.signature, recording.pooled is not None
+        if recording.pooled and recording.pooled.statistics != signature.statistics:
+            raise DataError(
+                f"{recording.name} was pooled into {', '.join(recording.pooled.statistics)}, "
+                f"but the model takes {', '.join(signature.statistics)}"
+            )
+        pooler = Pooler.of(signature, Timing(fps=recording.fps), pooled=pooled)
+        frames, size = recording.frames(), max(READ_NUMBERS // signature.feature_dim, 1)
         self._scratch.seek(0, 2)
         for begin in range(0, len(frames), size):
-            piece = check_frames(self.signature, frames[begin : begin + size])
-            pooler, observation = pooler.push(np.ascontiguousarray(piece))
-            self._append(observation.steps)
+            part = check_frames(
+                signature, frames[begin : begin + size], pooled=pooled, missing=True
+            )
+            pooler, steps = pooler.take(np.ascontiguousarray(part))
+            self._append(steps)
         if pooler.partial is not None:
             self._append(pooler.partial)
+        self._scratch.flush()
 
     def _append(self, steps: Floats) -> None:
-        if len(steps):
-            self._scratch.write(steps.tobytes())
-            self._rows += len(steps)
-            self._sums += steps.sum(0, np.float64), np.square(steps, dtype=np.float64).sum(0)
-            self._bounds = (
-                np.minimum(self._bounds[0], steps.min(0)),
-                np.maximum(self._bounds[1], steps.max(0)),
-            )
-
-
-def cut_validation(
-    recordings: Sequence[Recording], share: float
-) -> tuple[list[Recording], list[Recording]]:
-    """Recordings to train on and to validate on. A subject's stay together, and subjects are taken
-    in the order of a fixed hash, so that more data or another seed moves few or none."""
-    labelled = [recording for recording in recordings if (recording.labels != UNLABELLED).any()]
-    if len(labelled) < 2:
-        raise DataError(
-            f"expected at least 2 labelled recordings, one of them to validate on, got "
-            f"{len(labelled)}; cut a long recording into several"
-        )
-    groups = defaultdict(list)
-    one_subject = len({recording.subject for recording in labelled}) == 1
-    for recording in labelled:
-        groups[recording.name if one_subject else recording.subject].append(recording)
-    order = sorted(groups, key=lambda name: hashlib.sha256(f"validation {name}".encode()).digest())
-    seconds = {name: sum(recording.duration for recording in groups[name]) for name in order}
-    held: list[str] = []
-    room = sum(seconds.values()) / 2
-    for name in order:
-        # One subject may have made most of the recordings.
-        if len(held) < share * len(order) and seconds[name] <= room:
-            held.append(name)
-            room -= seconds[name]
-    return (
-        [recording for name in sorted(groups.keys() - held) for recording in groups[name]],
-        [recording for name in sorted(held) for recording in groups[name]],
-    )
+        self._scratch.write(steps.astype(np.float32, copy=False).tobytes())
+        self._rows += len(steps)

@@ -5,6 +5,7 @@ import math
 import time
 from collections.abc import Iterator
 from contextlib import contextmanager
+from itertools import islice
 from pathlib import Path
 from typing import Any
 
@@ -17,25 +18,32 @@ from foreact.core.errors import BundleError, ForeactError
 from foreact.core.files import atomic
 from foreact.core.progress import Progress
 from foreact.model.card import FORMAT
-from foreact.model.network import Network, decay_groups
+from foreact.model.network import Excerpts, Network
+from foreact.model.online.network import OnlineNetwork
 from foreact.training.config import TrainConfig
 from foreact.training.objective import Objective, moved
+from foreact.training.optimiser import make_optimiser
 from foreact.training.ranks import Rank
-from foreact.training.sampling import Sampler
+from foreact.training.runs import CURVES
+from foreact.training.sampling import Batch, Sampler
 from foreact.training.validation import validation_losses
 
-CURVES = "curves"
 EXCERPTS = 64
 CHECKS = 10
 CHECK_STEPS = 2000
-PATIENCE = 0.02
+ROUND_STEPS = 50
+"""Batches are drawn for so many steps at a time."""
+STALE_CHECKS = 3
+"""Training stops once so many checks in a row have found nothing worth keeping."""
+LENIENCE = 0.02
 """How much worse the last weights may validate than the first and still be kept: a few recordings
 favour some checkpoint by luck, and on others the later is nearly always better."""
 SAVE_SECONDS = 60
 
 
 class Loop:
-    """Step n depends only on the seed and the steps before it, so a resumed run ends the same.
+    """A round of steps depends only on the seed and the steps before it, and checkpoints lie
+    between rounds, so a resumed run ends the same.
 
     It goes on from `checkpoint` if there is one, and writes its curves beside it.
     """
@@ -44,11 +52,15 @@ class Loop:
         self.network, self.config, self.rank = network.to(rank.device), config, rank
         self.checkpoint = checkpoint
         self.averaged = copy.deepcopy(network).requires_grad_(False)
-        self.optimizer = _optimizer(network, config)
+        self.optimizer = make_optimiser(
+            network, config.optimizer, config.learning_rate, config.weight_decay
+        )
         self.step = 0
         self.best: dict[str, Any] = {"loss": math.inf}
         self._first_stage = round(config.first_stage * config.max_steps)
-        self._objective = rank.share(Objective(network))
+        self._objective = rank.share(Objective(network)).train()
+        # The `online` networks are too small to gain by it, and their hazards need the precision.
+        self._half = _mixed_precision(rank.device) and not isinstance(network, OnlineNetwork)
         if checkpoint.is_file():
             self._restore()
 
@@ -56,27 +68,26 @@ class Loop:
         """The averaged weights, as they were when they did best on `validation`, or else last."""
         last, lead = self.config.max_steps, self.rank.number == 0
         every = min(math.ceil((last - self._first_stage) / CHECKS), CHECK_STEPS) or 1
-        losses, saved, name = [], time.monotonic(), "training" if validation else "refitting"
+        saved, name = time.monotonic(), "training" if validation else "refitting"
         folder = self.checkpoint.parent / CURVES / ("" if validation else name)
         curves = SummaryWriter(str(folder), purge_step=self.step + 1, write_to_disk=lead)
         with curves, _denormals_flushed():
-            while self.step < last:
-                stage = "first stage" if self.step < self._first_stage else name
-                losses.append(self._learn(training))
-                self.step += 1
-                progress(stage, self.step, last)
-                if len(losses) == 25 or self.step in (self._first_stage, last):
-                    curves.add_scalar(f"loss/{stage}", self._finite(losses), self.step)
-                    losses.clear()
-                due = self.step == last or (
-                    self.step > self._first_stage and self.step % every == 0
-                )
+            while self.step < min(last, self.best.get("step", last) + STALE_CHECKS * every):
+                first = self.step < self._first_stage
+                check = min(self.step + every - (self.step - self._first_stage) % every, last)
+                stage, losses = "first stage" if first else name, []
+                for passes in self._round(training, self._first_stage if first else check):
+                    losses.append(self._learn(passes))
+                    self.step += 1
+                    progress(stage, self.step, last)
+                curves.add_scalar(f"loss/{stage}", self._finite(losses), self.step)
+                due = self.step == check and not first
                 if due and validation:
                     curves.add_scalar("loss/validation", self._check(validation), self.step)
                 if lead and (due or time.monotonic() > saved + SAVE_SECONDS):
                     self._save()
                     saved = time.monotonic()
-        if validation:
+        if validation and "weights" in self.best:
             self.averaged.load_state_dict(self.best["weights"])
         return self.averaged
 
@@ -90,20 +101,35 @@ class Loop:
         for name in ("network", "averaged", "optimizer"):
             getattr(self, name).load_state_dict(stored[name])
 
-    def _learn(self, sampler: Sampler) -> Tensor:
-        config, rank = self.config, self.rank
+    def _round(self, sampler: Sampler, until: int) -> Iterator[list[Batch] | list[Excerpts]]:
+        """This rank's part of each of the next few steps, in as many passes as memory needs."""
+        config, rank, network = self.config, self.rank, self.network
         random = np.random.default_rng((config.seed, self.step, rank.number))
         torch.manual_seed(random.integers(2**62))
-        self._objective.train()
+        steps = min(until - self.step, ROUND_STEPS)
+        if self.step < self._first_stage:
+            for _ in range(steps):
+                yield [sampler.excerpts(random, math.ceil(EXCERPTS / rank.count))]
+            return
+        size = math.ceil(config.recordings * config.cuts / rank.count)
+        passes = math.ceil(size / sampler.moments_a_pass(network))
+        steps = min(steps, max(sampler.moments_at_once(network) // size, 1))
+        batches = sampler.batches(network, random, steps * passes, math.ceil(size / passes))
+        for _ in range(steps):
+            yield list(islice(batches, passes))
+
+    def _learn(self, passes: list[Batch] | list[Excerpts]) -> Tensor:
+        config, rank = self.config, self.rank
         self.optimizer.zero_grad()
         loss = torch.zeros((), device=rank.device)
-        for share, batch in self._batches(sampler, random):
-            with torch.autocast("cuda", torch.bfloat16, enabled=_mixed_precision(rank.device)):
-                part = self._objective(moved(batch, rank.device)) * share
+        for batch in passes:
+            with torch.autocast("cuda", torch.bfloat16, enabled=self._half):
+                part = self._objective(moved(batch, rank.device)) / len(passes)
             part.backward()
             loss += part.detach()
         weights: list[Tensor] = list(self.network.parameters())
-        torch.nn.utils.clip_grad_norm_(weights, 2.0, foreach=True)
+        if config.clip:
+            torch.nn.utils.clip_grad_norm_(weights, config.clip, foreach=True)
         for group in self.optimizer.param_groups:
             group["lr"] = self._learning_rate()
         self.optimizer.step()
@@ -112,18 +138,6 @@ class Loop:
         with torch.no_grad():
             torch._foreach_lerp_(list(self.averaged.parameters()), weights, 1 - keep)
         return loss
-
-    def _batches(
-        self, sampler: Sampler, random: np.random.Generator
-    ) -> Iterator[tuple[float, Any]]:
-        """This rank's part of one step, in as many passes as memory needs, each with its share."""
-        if self.step < self._first_stage:
-            yield 1, sampler.excerpts(random, math.ceil(EXCERPTS / self.rank.count))
-            return
-        recordings = math.ceil(self.config.recordings / self.rank.count)
-        for begin in range(0, recordings, sampler.at_once):
-            count = min(sampler.at_once, recordings - begin)
-            yield count / recordings, sampler.batch(random, count)
 
     def _learning_rate(self) -> float:
         config, rate = self.config, self.config.learning_rate
@@ -135,9 +149,9 @@ class Loop:
         return rate * min(done / 0.03, 0.55 + 0.45 * math.cos(math.pi * done))
 
     def _check(self, validation: Sampler) -> float:
-        loss = self._finite(validation_losses(self.averaged, validation))
+        loss = self.rank.leads(self._finite(validation_losses(self.averaged, validation)))
         later = (self.step - self.best.get("step", 0)) / self.config.max_steps
-        if loss < self.best["loss"] * (1 + PATIENCE * later):
+        if loss < self.best["loss"] * (1 + LENIENCE * later):
             weights = copy.deepcopy(self.averaged.state_dict())
             self.best = {"loss": loss, "step": self.step, "weights": weights}
         return loss
@@ -166,13 +180,6 @@ def _denormals_flushed() -> Iterator[None]:
         yield
     finally:
         torch.set_flush_denormal(False)
-
-
-def _optimizer(network: Network, config: TrainConfig) -> torch.optim.Optimizer:
-    groups = decay_groups(network, config.weight_decay)
-    if config.optimizer == "sgd":
-        return torch.optim.SGD(groups, config.learning_rate, momentum=0.9, fused=True)
-    return torch.optim.AdamW(groups, config.learning_rate, fused=True)
 
 
 def _mixed_precision(device: torch.device) -> bool:

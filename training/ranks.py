@@ -24,7 +24,7 @@ class Rank:
         # Each stage leaves the other's weights unused.
         return nn.parallel.DistributedDataParallel(module, find_unused_parameters=True)
 
-    def leads(self, number: int) -> int:
+    def leads(self, number: float) -> float:
         """The first rank's `number`."""
         numbers = [number]
         if self.count > 1:

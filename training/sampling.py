@@ -1,8 +1,8 @@
-"""Batches: recordings, cuts in them, and horizons after the cuts."""
+"""Batches of moments. Many takes are played at once, and their cuts are shuffled into batches."""
 
 import math
-from collections.abc import Sequence
-from typing import Any, NamedTuple
+from collections.abc import Iterator, Sequence
+from typing import NamedTuple
 
 import numpy as np
 import torch
@@ -11,148 +11,226 @@ from numpy.typing import NDArray
 from torch import Tensor
 
 from foreact.core.dataset import UNLABELLED
-from foreact.core.rows import Floats, one_hot
-from foreact.model.network import Excerpts, Targets
-from foreact.training.augment import corrupted, shifted, stretched, unevenness
+from foreact.model.inputs import deviations
+from foreact.model.network import Excerpts, Future, Network, State
+from foreact.model.online.network import OnlineNetwork
+from foreact.training.augment import corrupt, shift, stretched, unevenness
 from foreact.training.config import TrainConfig
-from foreact.training.corpus import Actions, Corpus, Seconds, Track
-from foreact.training.invention import invent
-from foreact.training.targets import NEVER, next_onsets, targets_after
+from foreact.training.corpus import Corpus
+from foreact.training.playing import states_before
+from foreact.training.streams import Streams, stream
+from foreact.training.takes import Seconds, Take
+from foreact.training.targets import NEVER, as_told, future_after
 
 EXCERPT_SECONDS = 48
-PASS_NUMBERS = 1 << 26
+PLAYED_NUMBERS = 1 << 24
+"""In the steps and states that are held at a time."""
+PASS_NUMBERS = 1 << 25
+MAX_HOP = {"labels": 16, "features": 6}
+"""Every step between two cuts must be played, and that costs more for features."""
+MIN_BLOCK_STEPS = 256
 MAX_INSTANCES = 1024
+JOINED_LATE = 0.2
 
 
 class Batch(NamedTuple):
+    """B moments."""
+
+    before: State | None
+    """What `advance` reads before the steps; None for a stream's beginning."""
     steps: Tensor
-    """[R, T, D]: R pieces of recordings, longest first, padded at the end."""
-    lengths: list[int]
+    """[B, T, D]: the steps up to each cut, padded at the end."""
+    lengths: Tensor
     labels: Tensor
-    """[R, T]"""
-    streams: Tensor
-    """[B]: the piece that each cut is in."""
-    cuts: Tensor
-    """[B]: how many of its steps come before the cut."""
+    """[B, T]"""
+    flags: Tensor
+    """[B, T, P]"""
     times: Tensor
     """[B, H, K]: seconds after the cut. The last of each K is the horizon."""
-    targets: Targets
+    future: Future
 
 
 class Sampler:
-    """Draws labelled moments uniformly. A batch depends only on the generator that it is given."""
+    """Draws labelled moments uniformly, from real takes and, as the settings say, invented ones."""
 
-    def __init__(self, corpus: Corpus, tracks: Sequence[Track], config: TrainConfig) -> None:
-        self.corpus, self.tracks, self.config = corpus, tracks, config
-        self.signature = corpus.signature
-        self.noise = config.noise_for(self.signature)
+    def __init__(
+        self,
+        corpus: Corpus,
+        takes: Sequence[Take],
+        config: TrainConfig,
+        invented: Sequence[Take] = (),
+    ) -> None:
+        self.corpus, self.takes, self.config = corpus, takes, config
+        self.signature = signature = corpus.signature
         self._shift = None
-        if config.shift and self.signature.input == "features":
+        if config.shift and signature.input == "features":
+            sample = torch.from_numpy(corpus.sample(takes))
             # In few dimensions, a shift cannot be told from the signal.
-            room = min(self.signature.feature_dim / 32, 1)
-            self._shift = corpus.statistics()[1] * np.float32(config.shift * room)
+            size = config.shift * min(signature.feature_dim / 32, 1)
+            self._shift = sample.mean(0).numpy(), deviations(sample).numpy(), size
         # Work that keeps its pace must not be taught as if it did not.
-        self._stretch = min(config.stretch, unevenness(tracks) / 2)
-        labelled = np.array([_labelled_seconds(track).sum() for track in tracks])
-        self.labelled_steps = math.ceil(labelled.sum() / self.signature.step)
-        drawn = math.ceil(config.invented * config.max_steps * config.recordings)
-        invented = invent(tracks, self.signature, count=drawn, seed=config.seed) if drawn else []
-        lengths = np.array([track.duration for track in invented])
-        weights = np.append(
-            (1 - config.invented) * labelled / labelled.sum(),
-            config.invented * lengths / lengths.sum(),
-        )
-        self._pool, self._chances = [*tracks, *invented], weights.cumsum() / weights.sum()
-        widths = 4 * self.signature.feature_dim + (config.cuts + 8) * len(self.signature.actions)
-        self.at_once = max(PASS_NUMBERS // (self.signature.context_steps * widths), 1)
-        """How many recordings one pass can take without running out of memory."""
-        self._instances = min(max(len(track.actions) for track in tracks), MAX_INSTANCES)
-        # Cuts share one pass over a piece, so they lie within this many steps of each other.
-        self._spread = max(self.signature.context_steps, 2 * config.cuts) if config.cuts > 1 else 1
+        self._stretch = min(config.stretch, unevenness(takes) / 2)
 
-    def batch(self, random: Generator, recordings: int, horizons: Seconds | None = None) -> Batch:
-        """Random horizons, or the given ones after every cut."""
-        pieces = [self._piece(self._pick(random), random, horizons) for _ in range(recordings)]
-        pieces.sort(key=lambda piece: -len(piece[0]))
-        steps, labels, cuts, times, *targets = (list(field) for field in zip(*pieces, strict=True))
-        if self.noise:
-            others = [self._somewhere(random, len(piece)) for piece in steps]
-            steps = [
-                corrupted(a, b, self.noise, random) for a, b in zip(steps, others, strict=True)
-            ]
-        if self._shift is not None:
-            steps = [shifted(piece, self._shift, random) for piece in steps]
-        joined = Targets(*(torch.from_numpy(np.concatenate(field)) for field in targets))
-        most = max(int((joined.actions != UNLABELLED).sum(-1).max()), 1)
-        return Batch(
-            steps=_padded(steps, 0),
-            lengths=[len(piece) for piece in steps],
-            labels=_padded(labels, UNLABELLED),
-            streams=torch.arange(recordings).repeat_interleave(self.config.cuts),
-            cuts=torch.from_numpy(np.concatenate(cuts)),
-            times=torch.from_numpy(np.concatenate(times)).float(),
-            targets=joined._replace(
-                actions=joined.actions[:, :, :most], spans=joined.spans[:, :, :most]
-            ),
+        block = max(signature.context, signature.max_horizon, MIN_BLOCK_STEPS * signature.step)
+        reach = block, signature.context, signature.max_horizon
+        real, made = (
+            [part for take in some for part in take.in_blocks(*reach) if part.labelled_seconds]
+            for some in (takes, invented)
         )
+        self._real, self._pool = len(real), real + made
+        steps = np.array([part.labelled_seconds for part in self._pool]) / signature.step
+        self.labelled_steps = math.ceil(steps[: len(real)].sum())
+        weights = np.full(len(steps), (1 - config.invented) / steps[: len(real)].sum())
+        weights[len(real) :] = config.invented / max(steps[len(real) :].sum(), 1)
+        self._chances = weights / weights.sum()
+        self._mean_steps = float(self._chances @ steps)
+        played = [min(part.duration, part.cuts[1]) / signature.step for part in self._pool]
+        self._mean_played = float(self._chances @ played)
+        self._runs = min(max(len(take.actions) for take in takes) + 1, MAX_INSTANCES)
+
+    def moments_at_once(self, network: Network, hop: int | None = None) -> int:
+        """How many can be drawn together within a bound on memory."""
+        played = self._mean_played / self._mean_steps * (hop or self._hop(network))
+        steps = played * self.signature.step_dim
+        state = sum(ring.advance_rows * ring.width for ring in network.rings)
+        return max(int(PLAYED_NUMBERS / (steps + state + len(self.signature.index))), 1)
+
+    def moments_a_pass(self, network: Network) -> int:
+        """The same for how many can go through the network together."""
+        cost, config = network.footprint, self.config
+        steps = 1 if isinstance(network, OnlineNetwork) else network.reach
+        asked = config.horizons * (cost.horizon + config.times * cost.time)
+        return max(PASS_NUMBERS // (steps * cost.step + cost.stream + asked), 1)
+
+    def batches(
+        self,
+        network: Network,
+        random: Generator,
+        count: int,
+        size: int,
+        horizons: Seconds | None = None,
+    ) -> Iterator[Batch]:
+        """So many batches of `size`. They depend only on `random` and the network's weights now.
+
+        A family that is asked about one time after another gets random `horizons`, unless given.
+        """
+        hop, wanted = self._hop(network), count * size
+        cuts = np.empty(0, np.int64)
+        while not len(cuts):
+            streams = self._draw(random, math.ceil(wanted * hop / self._mean_steps))
+            phases = random.choice(random.permutation(hop)[:8], len(streams.lengths))
+            phases = np.where(streams.lengths.max() > phases.min(), phases, 0)
+            numbers = np.arange(len(streams.now)) - (streams.firsts + phases).repeat(
+                streams.lengths
+            )
+            cuts = np.flatnonzero((numbers % hop == 0) & streams.open)
+        before = None
+        if isinstance(network, OnlineNetwork):
+            before = states_before(network, streams, cuts, phases, hop)
+        order = np.resize(random.permutation(len(cuts)), (count, size))
+        times = self._times(network, random, len(cuts), horizons)
+        yield from self._cut(network, streams, cuts, times, before, order)
+
+    def every_step(self, network: OnlineNetwork, takes: Sequence[Take]) -> Iterator[Batch]:
+        """A moment after each whole step of unchanged `takes`, in order."""
+        steps = np.cumsum([take.duration / self.signature.step for take in takes])
+        groups = steps // self.moments_at_once(network, hop=1)
+        size = min(self.moments_a_pass(network), 256)
+        for group in np.unique(groups):
+            some = [take for take, own in zip(takes, groups == group, strict=True) if own]
+            streams = stream(self.corpus, some, np.ones(len(some)))
+            cuts = np.arange(len(streams.now))
+            before = states_before(network, streams, cuts, np.zeros(len(some), np.int64), 1)
+            times = np.zeros((len(cuts), 1, 1))
+            yield from self._cut(
+                network, streams, cuts, times, before, np.split(cuts, cuts[size::size])
+            )
 
     def excerpts(self, random: Generator, wanted: int) -> Excerpts:
         """True segments or, as an ablation, sliding windows; each with the actions that follow."""
-        step, pieces, later = self.signature.step, [], []
-        for _ in range(wanted):
-            track = self._pool[self._pick(random)]
-            run = random.choice(np.flatnonzero(_labelled_seconds(track)))
-            begin, end = track.edges[run : run + 2]
-            if self.config.first_stage_reads == "windows":
-                end = random.uniform(0, track.duration)
-                begin = max(end - self.config.network["window"] * step, 0)
-            count = math.ceil(min(end - begin, EXCERPT_SECONDS) / step) or 1
-            pieces.append(self._steps(track, track, end - step * np.arange(count)[::-1])[0])
-            later.append(
-                next_onsets(track, np.array([end]), len(self.signature.actions))[0] < NEVER
-            )
-        real = _padded([np.ones(len(piece), bool) for piece in pieces], False)
-        return Excerpts(_padded(pieces, 0), real, torch.from_numpy(np.array(later)).float())
+        streams = self._draw(random, math.ceil(wanted / 4))
+        course, step = streams.whole.course, self.signature.step
+        runs = course.run_at(streams.now)
+        ends = np.flatnonzero(np.diff(runs, append=-1) * streams.open)
+        if self.config.first_stage_reads == "windows" or not len(ends):
+            ends = random.integers(len(runs), size=wanted)
+            lengths = np.full(wanted, self.config.network["window"])
+        else:
+            ends = random.choice(ends, wanted)
+            lengths = ends + 1 - np.searchsorted(np.maximum.accumulate(runs), runs[ends])
+        places, real = _windows(streams, ends, lengths.clip(1, math.ceil(EXCERPT_SECONDS / step)))
+        waits = course.waits(streams.now[ends, None], np.arange(len(self.signature.actions)))
+        later = waits <= self.signature.max_horizon
+        return Excerpts(*map(torch.from_numpy, (streams.steps[places], real, later.astype("f4"))))
 
-    def _pick(self, random: Generator) -> int:
-        """A place in the pool, where the real tracks come first."""
-        return int(np.searchsorted(self._chances[:-1], random.random(), "right"))
+    def _hop(self, network: Network) -> int:
+        """The steps between two cuts of one take."""
+        hop = math.ceil(self._mean_steps / self.config.cuts)
+        return (
+            min(hop, MAX_HOP[self.signature.input]) if isinstance(network, OnlineNetwork) else hop
+        )
 
-    def _piece(
-        self, index: int, random: Generator, horizons: Seconds | None
-    ) -> tuple[NDArray[Any], ...]:
-        config, signature, step = self.config, self.signature, self.signature.step
-        track = source = self._pool[index]
-        if index < len(self.tracks):
-            track = stretched(source, self._stretch, random)
-        weights = _labelled_seconds(track)
-        run = random.choice(len(weights), p=weights / weights.sum())
-        moment = random.uniform(*track.edges[run : run + 2])
-        # Step i ends at `origin + i * step`. Work with no beginning can be joined at any time.
-        origin = random.uniform(0, min(step, moment))
-        if signature.continuous and random.random() < 0.2:
-            origin = random.uniform(0, moment)
-        # Cuts come from the block that holds `moment`, which keeps every moment equally likely.
-        total = int((track.duration - origin) / step) + 1
-        block = int((moment - origin) / step) // self._spread * self._spread
-        cuts = random.integers(block, min(block + self._spread, total), config.cuts)
-        first = max(int(cuts.min()) + 1 - signature.context_steps, 0)
-        ends = origin + step * np.arange(first, cuts.max() + 1)
-        steps, labels, ends = self._steps(source, track, ends)
-        times = self._times(random, horizons)
-        targets = targets_after(
-            track, ends[cuts - first], times, actions=len(signature.actions),
-            instances=self._instances,
+    def _draw(self, random: Generator, count: int) -> Streams:
+        takes = []
+        for index in random.choice(len(self._pool), count, p=self._chances):
+            take = self._pool[index]
+            if index < self._real and self._stretch:
+                take = stretched(take, self._stretch, random)
+            # Work with no beginning can be joined at any time.
+            if self.signature.continuous and random.random() < JOINED_LATE:
+                take = take.between(
+                    random.uniform(0, 0.9) * min(take.duration, take.cuts[1]), NEVER
+                )
+            takes.append(take)
+        streams = stream(self.corpus, takes, 1 - random.random(count) * 0.999)
+        if self.config.noise:
+            corrupt(streams, self.config.noise, random)
+        if self._shift is not None:
+            shift(streams, *self._shift, random)
+        return streams
+
+    def _cut(
+        self,
+        network: Network,
+        streams: Streams,
+        cuts: NDArray[np.int64],
+        times: Seconds,
+        before: State | None,
+        order: Sequence[NDArray[np.int64]] | NDArray[np.int64],
+    ) -> Iterator[Batch]:
+        """The batches that `order` picks from the moments after the steps at `cuts`."""
+        signature, online = self.signature, before is not None
+        future = future_after(
+            streams.whole.course, streams.now[cuts], times, events=len(signature.index),
+            runs=2 if online else self._runs,
         )  # fmt: skip
-        return steps, labels, cuts + 1 - first, times, *targets
+        if online and self.config.noise and signature.input == "labels":
+            told = streams.steps[cuts, : network.observable].argmax(1)
+            future = as_told(future, torch.from_numpy(told), signature.step / 2)
+        places, real = _windows(streams, cuts, 1 if online else network.reach)
+        for picks in order:
+            own, chosen = places[picks], torch.from_numpy(picks)
+            yield Batch(
+                before=before and {name: rows[chosen] for name, rows in before.items()},
+                steps=torch.from_numpy(streams.steps[own]),
+                lengths=torch.from_numpy(real[picks].sum(1)),
+                labels=torch.from_numpy(np.where(real[picks], streams.labels[own], UNLABELLED)),
+                flags=torch.from_numpy(streams.flags[own]),
+                times=torch.from_numpy(times[picks]).float(),
+                future=Future(*(field[chosen] for field in future)),
+            )
 
-    def _times(self, random: Generator, horizons: Seconds | None) -> Seconds:
+    def _times(
+        self, network: Network, random: Generator, count: int, horizons: Seconds | None
+    ) -> Seconds:
         """Every doubling of the horizon gets the same attention."""
         config, longest = self.config, self.signature.max_horizon
         if horizons is not None:
-            return np.tile(horizons[:, None], (config.cuts, 1, 1))
+            return np.broadcast_to(horizons[:, None], (count, len(horizons), 1))
+        if isinstance(network, OnlineNetwork):
+            return np.broadcast_to(network.knots.cpu().numpy(), (count, 1, len(network.knots)))
         shortest = min(self.signature.step, longest) / 2
-        shape = (config.cuts, config.horizons, config.times)
+        shape = (count, config.horizons, config.times)
         # The offset moves some of it from the shortest, at which little ever changes.
         offset = 12 * shortest
         logs = random.uniform(math.log(shortest / 2 + offset), math.log(longest + offset), shape)
@@ -161,36 +239,13 @@ class Sampler:
         shares[..., -1] = 1
         return np.maximum(horizon * shares, 1e-3 * shortest)
 
-    def _steps(self, source: Track, track: Track, ends: Seconds) -> tuple[Floats, Actions, Seconds]:
-        """The steps of `source` that end nearest to `ends` on the clock of its stretched `track`,
-        their labels, and when they really end: pooled features cannot be cut anywhere else."""
-        step = self.signature.step
-        if self.signature.input == "features":
-            rows = (np.interp(ends - step / 2, track.edges, source.edges) / step).astype(np.int64)
-            ends = np.interp((rows + 1) * step, source.edges, track.edges)
-            return self.corpus.features(source, rows), track.action_before(ends), ends
-        labels = track.action_before(ends)
-        # A label model goes on seeing the last label that there was.
-        seen = np.maximum.accumulate(np.where(labels != UNLABELLED, np.arange(len(labels)), 0))
-        steps = one_hot(labels[seen], self.signature.feature_dim)
-        return steps * (labels[seen, None] != UNLABELLED), labels, ends
 
-    def _somewhere(self, random: Generator, count: int) -> Floats:
-        """Up to `count` steps from anywhere in the corpus."""
-        track = self._pool[self._pick(random)]
-        length = min(count * self.signature.step, track.duration)
-        ends = random.uniform(length, track.duration) - np.arange(0, length, self.signature.step)
-        return self._steps(track, track, ends[::-1])[0]
-
-
-def _labelled_seconds(track: Track) -> Seconds:
-    seconds: Seconds = np.diff(track.edges) * (track.actions[:-1] != UNLABELLED)
-    return seconds
-
-
-def _padded(pieces: Sequence[NDArray[Any]], filler: float) -> Tensor:
-    shape = (len(pieces), max(map(len, pieces)), *pieces[0].shape[1:])
-    padded = np.full(shape, filler, pieces[0].dtype)
-    for row, piece in zip(padded, pieces, strict=True):
-        row[: len(piece)] = piece
-    return torch.from_numpy(padded)
+def _windows(
+    streams: Streams, ends: NDArray[np.int64], lengths: NDArray[np.int64] | int
+) -> tuple[NDArray[np.int64], NDArray[np.bool_]]:
+    """The places [B, T] of up to `lengths` steps that end with each of `ends`, and which of them
+    are real. None reaches back into another stream."""
+    firsts = streams.firsts
+    begins = np.maximum(ends + 1 - lengths, firsts[np.searchsorted(firsts, ends, "right") - 1])
+    places = begins[:, None] + np.arange((ends + 1 - begins).max())
+    return np.minimum(places, ends[:, None]), places <= ends[:, None]

@@ -1,56 +1,62 @@
 """What really happened after a cut, in the form that the losses take."""
 
-from typing import Any
-
 import numpy as np
-from numpy.typing import NDArray
+import torch
+from torch import Tensor
 
 from foreact.core.dataset import UNLABELLED
-from foreact.training.corpus import Seconds, Track
+from foreact.model.network import Future, Targets
+from foreact.training.evaluation.course import Course
+from foreact.training.takes import Seconds
 
 NEVER = 1e9
 
 
-def targets_after(
-    track: Track, cuts: Seconds, times: Seconds, *, actions: int, instances: int
-) -> tuple[NDArray[Any], ...]:
-    """The fields of `Targets` for `cuts` [B] and `times` [B, H, K], of which the last is the
-    horizon. At most `instances` are kept within each."""
-    now = cuts[:, None, None]
-    ends = np.append(track.edges[1:], NEVER)
-    unlabelled = track.actions == UNLABELLED
-    gaps = np.append(track.edges[unlabelled], NEVER)
-    labelled_until = gaps[np.searchsorted(ends[unlabelled], cuts, "right")]
-    known = now + times <= labelled_until[:, None, None] + 1e-9
-    start = (next_onsets(track, cuts, actions) - cuts[:, None])[:, None, None] / times[..., None]
+def future_after(course: Course, now: Seconds, times: Seconds, *, events: int, runs: int) -> Future:
+    """For cuts at `now` [B] and `times` [B, H, K] after them, with the first so many `runs`."""
+    first = course.run_at(now)
+    following = np.minimum(first[:, None] + np.arange(runs), len(course.edges) - 2)
+    fields = (
+        course.actions[first],
+        course.actions[course.run_at(now[:, None, None] + times)],
+        course.labelled_for(now),
+        course.waits(now, np.arange(events)[:, None]).T.clip(max=NEVER),
+        course.actions[following],
+        course.edges[following + 1] - now[:, None],
+    )
+    tensors = (torch.from_numpy(np.ascontiguousarray(field)) for field in fields)
+    return Future(*(each.float() if each.is_floating_point() else each for each in tensors))
 
-    # The action in progress, and one that crosses the horizon, are clipped and kept.
-    first = int(np.searchsorted(ends, cuts.min()))
-    stop = int(np.searchsorted(track.edges, (now + times).max(), "right"))
-    bounds = np.stack([track.edges, ends], -1)[first:stop]
-    spans = ((bounds - now[..., None]) / times[..., -1:, None]).clip(0, 1)
-    lengths = (spans[..., 1] - spans[..., 0]) * known[..., -1:]
-    order = np.argsort(-lengths, axis=-1, kind="stable")[..., :instances]
-    real = np.take_along_axis(lengths, order, -1) > 1e-6
-    kept_actions = np.full((*times.shape[:2], instances), UNLABELLED)
-    kept_spans = np.zeros((*times.shape[:2], instances, 2), np.float32)
-    kept = np.s_[:, :, : order.shape[-1]]
-    kept_actions[kept] = np.where(real, track.actions[first + order], UNLABELLED)
-    kept_spans[kept] = np.take_along_axis(spans, order[..., None], -2) * real[..., None]
-    return (
-        track.action_before(cuts),
-        track.action_before(now + times),
-        known,
-        start.astype(np.float32),
-        kept_actions,
-        kept_spans,
+
+def as_told(future: Future, told: Tensor, soon: float) -> Future:
+    """For a model that takes the label that it is `told` [B] for the action in progress. Where that
+    is wrong, it is `soon` over, and the true action begins."""
+    wrong = (told != future.current)[:, None]
+    true = future.current[:, None]
+    return future._replace(
+        onset=torch.where(wrong, future.onset.scatter(1, true, soon), future.onset),
+        actions=torch.where(wrong, torch.cat([told[:, None], true], 1), future.actions),
+        ends=torch.where(wrong, soon, future.ends),
     )
 
 
-def next_onsets(track: Track, cuts: Seconds, actions: int) -> Seconds:
-    """[B, C]: when each action first begins at or after each cut, or `NEVER`."""
-    stride = track.duration + 1
-    keys = np.append(np.sort(track.onset_actions * stride + track.onset_times), np.inf)
-    bases = np.arange(actions) * stride
-    found = keys[np.searchsorted(keys, bases + cuts[:, None] - 1e-6)] - bases
-    return np.where(found <= track.duration + 1e-6, np.maximum(found, cuts[:, None]), NEVER)
+def within(future: Future, times: Tensor) -> Targets:
+    """For `times` [B, H, K], of which the last is the horizon. The action in progress, and one that
+    crosses the horizon, are clipped and kept."""
+    known = times <= future.known[:, None, None] + 1e-4
+    ends = (future.ends[:, None] / times[..., -1:]).clamp(0, 1)
+    starts = torch.nn.functional.pad(ends[..., :-1], (1, 0))
+    lengths, order = ((ends - starts) * known[..., -1:]).sort(descending=True, stable=True)
+    real = lengths > 1e-6
+    most = max(int(real.sum(-1).max()), 1)
+    order, real = order[..., :most], real[..., :most]
+    actions = future.actions[:, None].expand_as(ends).gather(-1, order)
+    spans = torch.stack([starts.gather(-1, order), ends.gather(-1, order)], -1)
+    return Targets(
+        current=future.current,
+        at=future.at,
+        known=known,
+        start=future.onset[:, None, None] / times[..., None],
+        actions=torch.where(real, actions, UNLABELLED),
+        spans=spans * real[..., None],
+    )

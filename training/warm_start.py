@@ -1,10 +1,29 @@
 """Begin from an earlier model's weights, with room for actions that it never saw."""
 
+from pathlib import Path
+
 import torch
 
 from foreact.core.errors import DataError
 from foreact.core.info import END, Signature
+from foreact.model.card import load_network
+from foreact.model.format1 import is_first
 from foreact.model.network import Network
+from foreact.training.config import TrainConfig, make_config
+
+
+def start_from(bundle: Path, config: TrainConfig) -> tuple[TrainConfig, Signature, Network | None]:
+    """The settings that `bundle` fixes, its signature and its network. A network that only format 1
+    has is not trained any further: today's takes its place, with fresh weights."""
+    card, network = load_network(bundle)
+    signature, stored = card.signature, card.training.config
+    fixed = {"step": signature.step, "statistics": signature.statistics}
+    if is_first(network):
+        today = make_config(model=signature.family, preset=stored["preset"])
+        fixed |= today.model_dump(include={"network", "first_stage", "max_steps", "cuts"})
+        return config.model_copy(update=fixed), signature, None
+    fixed |= {"network": stored["network"], "first_stage": 0}
+    return config.model_copy(update=fixed), signature, network
 
 
 def grown(earlier: Signature, wanted: Signature) -> Signature:
@@ -17,21 +36,39 @@ def grown(earlier: Signature, wanted: Signature) -> Signature:
             f"got {wanted.feature_dim} {wanted.input}"
         )
     actions = [name for name in dict.fromkeys(earlier.actions + wanted.actions) if name != END]
-    width = len(actions) if earlier.input == "labels" else earlier.feature_dim
+    parallel = list(dict.fromkeys(earlier.parallel + wanted.parallel))
+    width = len(actions) + len(parallel) if earlier.input == "labels" else earlier.feature_dim
     actions += [] if earlier.continuous else [END]
-    return Signature(**earlier.model_dump() | {"actions": actions, "feature_dim": width})
+    changes = {"actions": actions, "parallel": parallel, "feature_dim": width}
+    return Signature(**earlier.model_dump() | changes)
 
 
 def inherit(network: Network, earlier: Network) -> None:
-    """Copy every weight. Along an axis that grew, new actions keep their fresh values, and what
-    followed the old actions (`<end>`, no action) moves up."""
-    known = earlier.observable
+    """Copy every weight. Along an axis that grew, new actions keep their fresh values."""
+    moves = dict(zip(_layouts(earlier), _layouts(network), strict=True))
+    places = {
+        (len(before), len(now)): torch.tensor(
+            [now.index(name) for name in before], dtype=torch.long
+        )
+        for before, now in moves.items()
+    }
     weights = network.state_dict()
     for name, old in earlier.state_dict().items():
-        places = [
-            torch.cat([torch.arange(known), torch.arange(known + now - before, now)])
-            if now != before
-            else torch.arange(now)
-            for before, now in zip(old.shape, weights[name].shape, strict=True)
-        ]
-        weights[name][torch.meshgrid(*places, indexing="ij")] = old
+        if name in weights:
+            axes = zip(old.shape, weights[name].shape, strict=True)
+            own = [torch.arange(a) if a == b else places[a, b] for a, b in axes]
+            weights[name][torch.meshgrid(*own, indexing="ij")] = old
+
+
+def _layouts(network: Network) -> list[tuple[str, ...]]:
+    """The orders in which an axis of a weight can hold actions. "" stands for no action."""
+    actions, parallel = network.signature.actions, network.signature.parallel
+    observable = actions[: network.observable]
+    return [
+        (*actions, ""),
+        observable,
+        actions,
+        parallel,
+        observable + parallel,
+        actions + parallel,
+    ]

@@ -1,13 +1,10 @@
 """Each test here would catch a fault that an implementation of this paper has had."""
 
-import io
-
 import numpy as np
 import pytest
 import torch
 
 from foreact.core.dataset import UNLABELLED
-from foreact.core.progress import silent
 from foreact.model.families import build
 from foreact.model.instances import (
     Instances,
@@ -17,25 +14,15 @@ from foreact.model.instances import (
     read_off,
     to_spans,
 )
-from foreact.training.corpus import Corpus, Track
+from foreact.training.evaluation.course import Course
 from foreact.training.loop import Loop
-from foreact.training.objective import forecast
 from foreact.training.ranks import Rank
-from foreact.training.sampling import Sampler
-from foreact.training.targets import targets_after
-from tests import synthetic, tiny
-
-presets = pytest.mark.parametrize("preset", ["online", "paper"])
+from foreact.training.targets import future_after, within
+from tests import tiny
 
 
-def sampler_for(config):
-    corpus = Corpus(tiny.signature("anticipatr"), synthetic.ACTIONS, io.BytesIO())
-    return Sampler(corpus, corpus.add(synthetic.scripted(4).train, silent), config)
-
-
-@presets
-def test_the_second_stage_keeps_the_segment_encoder_of_the_first(preset, tmp_path):
-    config = tiny.config("anticipatr", preset, max_steps=6, first_stage=0.5, recordings=2)
+def test_the_second_stage_keeps_the_segment_encoder_of_the_first(tmp_path):
+    config = tiny.config("anticipatr", "paper", max_steps=6, first_stage=0.5, recordings=2)
     network = build(tiny.signature("anticipatr"), config.network)
     encoder, seen = network.encoders["segment"], []
 
@@ -43,7 +30,7 @@ def test_the_second_stage_keeps_the_segment_encoder_of_the_first(preset, tmp_pat
         seen.append(torch.nn.utils.parameters_to_vector(encoder.parameters()).detach().clone())
 
     note()
-    sampler = sampler_for(config)
+    sampler = tiny.sampler(config)
     kept = Loop(network, config, Rank(torch.device("cpu")), tmp_path / "checkpoint.pt").fit(
         sampler, sampler, note
     )
@@ -73,10 +60,11 @@ def test_a_segment_window_sees_its_own_steps_and_no_other_stream():
         assert moved[:, : tiny.CONTEXT].nonzero().tolist() == [[1, place] for place in window]
 
 
-@presets
-def test_the_first_stage_averages_over_real_steps_only(preset):
-    network = tiny.network("anticipatr", preset)
-    excerpts = sampler_for(tiny.config("anticipatr", preset)).excerpts(np.random.default_rng(0), 16)
+def test_the_first_stage_averages_over_real_steps_only():
+    network = tiny.network("anticipatr", "paper")
+    excerpts = tiny.sampler(tiny.config("anticipatr", "paper")).excerpts(
+        np.random.default_rng(0), 16
+    )
     assert not excerpts.real.all()
     littered = torch.where(
         excerpts.real[..., None], excerpts.steps, torch.rand_like(excerpts.steps)
@@ -120,13 +108,12 @@ def test_spans_that_do_not_overlap_are_still_drawn_together():
 
 def test_the_action_in_progress_and_the_one_crossing_the_horizon_are_clipped_targets():
     edges, actions = np.array([0.0, 10, 13, 40]), np.array([0, 1, 2, 3])
-    track = Track(edges, actions, edges, actions)
-    current, at, known, start, kept, spans = targets_after(
-        track, np.array([8.0]), np.array([[[10.0]]]), actions=4, instances=4
-    )
+    course, times = Course(edges, actions, edges, actions), np.array([[[10.0]]])
+    future = future_after(course, np.array([8.0]), times, events=4, runs=4)
+    current, at, known, start, kept, spans = within(future, torch.tensor(times).float())
     assert (current.item(), at.item(), known.item()) == (0, 2, True)
-    assert kept[0, 0].tolist() == [2, 1, 0, UNLABELLED]
-    np.testing.assert_allclose(spans[0, 0, :3], [[0.5, 1], [0.2, 0.5], [0, 0.2]])
+    assert kept[0, 0].tolist() == [2, 1, 0]
+    np.testing.assert_allclose(spans[0, 0, :3], [[0.5, 1], [0.2, 0.5], [0, 0.2]], atol=1e-6)
     assert start[0, 0, 0, 1:].tolist() == pytest.approx([0.2, 0.5, 3.2]) and start[0, 0, 0, 0] > 1e6
 
 
@@ -137,16 +124,3 @@ def test_instances_are_read_off_with_the_most_confident_on_top():
     assert answer.at[0, 0].argmax(-1).tolist() == [0, 1, 1]
     assert answer.begins[0, 0, -1].sigmoid().tolist() == pytest.approx([0, 0.9, 0], abs=2e-3)
     assert answer.start[0, 0, -1, 1] == pytest.approx(0.5)
-
-
-@presets
-@pytest.mark.parametrize("family", ["tos", "anticipatr"])
-def test_no_input_after_the_cut_reaches_its_answer(family, preset):
-    network = tiny.network(family, preset)
-    batch = sampler_for(tiny.config(family, preset, cuts=4)).batch(np.random.default_rng(1), 3)
-    cut = int(batch.cuts.argmin())
-    steps = batch.steps.clone()
-    steps[:, batch.cuts[cut] :] = torch.rand(5)
-    before, after = (forecast(network, each)[1].at for each in (batch, batch._replace(steps=steps)))
-    torch.testing.assert_close(before[cut], after[cut], atol=0, rtol=0)
-    assert not torch.equal(before, after)

@@ -15,7 +15,7 @@ def test_the_factored_network_is_equations_1_to_7(input):
     steps = torch.rand(3, 30, network.signature.feature_dim) ** 8 * 4
     horizons = torch.tensor([0.5, 1, 7, 30, 60])
     rows = network.advance(steps, network.empty_state(3, steps))
-    state = network.states_at(rows, torch.arange(3), torch.full((3,), 30))
+    state = network.states_at(rows, torch.full((3,), 30))
     answer = network.answer(state, network.condition(horizons[None], horizons[None, :, None]))
 
     expected, current = PlainTos(network)(steps, horizons)
@@ -25,11 +25,12 @@ def test_the_factored_network_is_equations_1_to_7(input):
 
 
 def test_the_attention_map_has_a_distribution_for_each_horizon(bundle):
-    scales = attention_map(bundle(), np.array([0, 1, 1, 2]), [1, 10, 30])
+    scales = attention_map(bundle("tos", "paper"), np.array([0, 1, 1, 2]), [1, 10, 30])
     assert [(kernel, weights.shape) for kernel, weights in scales] == [
-        (1, (3, 12)),
-        (3, (3, 10)),
-        (7, (3, 6)),
+        (1, (3, 40)),
+        (3, (3, 38)),
+        (7, (3, 34)),
+        (15, (3, 26)),
     ]
     np.testing.assert_allclose(sum(weights.sum(1) for _, weights in scales), 1, atol=1e-5)
-    assert attention_map(bundle("anticipatr"), np.array([0]), [1]) is None
+    assert attention_map(bundle(), np.array([0]), [1]) is None

@@ -14,8 +14,8 @@ from torch import Tensor, nn
 from torch.nn import functional as F
 
 from foreact.core.dataset import UNLABELLED
-from foreact.model.network import decay_groups
-from foreact.training.corpus import Track
+from foreact.training.optimiser import make_optimiser
+from foreact.training.takes import Take
 
 VIEWS, PACES = 6, 5
 HIDDEN, FACETS, TIMING = 64, 16, 16
@@ -26,7 +26,7 @@ MAX_RUNS = 2000
 """Of one recording."""
 
 
-class Past(NamedTuple):
+class History(NamedTuple):
     """What N recordings have shown so far. A lag is the logarithm of a run's length over the usual
     length of its action."""
 
@@ -65,16 +65,16 @@ class Habits(nn.Module):
                 layer.weight.zero_()
             self.to_mixture.bias.copy_(torch.tensor([1, -1, 0, 0, -1, -0.3]))
 
-    def beginning(self, recordings: int) -> Past:
+    def beginning(self, recordings: int) -> History:
         row, number = torch.zeros(recordings, len(self.usual)), torch.zeros(recordings)
-        return Past(row, row, row, row, row, number, number, number)
+        return History(row, row, row, row, row, number, number, number)
 
-    def after(self, past: Past, actions: Tensor, seconds: Tensor) -> Past:
+    def after(self, past: History, actions: Tensor, seconds: Tensor) -> History:
         now = F.one_hot(actions, len(self.usual)).float()
         lag = seconds.log() - self.usual[actions]
         # A long action says more of a person's pace than a short one.
         weight, mild = ((self.usual[actions] - self.usual.mean()) / 2).exp(), lag.clamp(-1, 1)
-        return Past(
+        return History(
             current=now,
             previous=past.current,
             recent=0.7 * (past.recent + now),
@@ -85,7 +85,9 @@ class Habits(nn.Module):
             recent_lag=past.recent_lag + 0.3 * (mild - past.recent_lag),
         )
 
-    def forward(self, past: Past, actions: Tensor | None = None) -> tuple[Tensor, Tensor, Tensor]:
+    def forward(
+        self, past: History, actions: Tensor | None = None
+    ) -> tuple[Tensor, Tensor, Tensor]:
         """The logits [N, C] of the next action; that action, drawn from them unless it is given;
         and its log-length as two normals [N, 3, 2]: their log-weights, means and deviations."""
         done, amounts = past.seconds.sign(), past.seconds / self.usual.exp()
@@ -117,7 +119,7 @@ class Habits(nn.Module):
         mixture = weights.log_softmax(1), means, deviations.exp() + 0.02
         return logits, actions, torch.stack(mixture, 1)
 
-    def draw(self, past: Past) -> tuple[Tensor, Tensor]:
+    def draw(self, past: History) -> tuple[Tensor, Tensor]:
         """The next action [N] of each recording, and its seconds."""
         _, actions, mixture = self(past)
         picks = mixture[:, 0].exp().multinomial(1)[:, 0]
@@ -134,12 +136,12 @@ class Runs(NamedTuple):
     """False for the last of a recording: `<end>`, or `UNLABELLED`."""
 
 
-def runs_of(track: Track) -> Runs:
+def runs_of(take: Take) -> Runs:
     """From the first label to the first gap after it, beyond which the past is not known. An action
     that begins again straight after itself makes a new run."""
-    under_way = track.actions[np.searchsorted(track.edges[1:], track.onset_times, "right")]
-    edges = np.union1d(track.edges, track.onset_times[under_way == track.onset_actions])
-    actions = track.actions[np.searchsorted(track.edges[1:], edges, "right")]
+    under_way = take.actions[np.searchsorted(take.edges[1:], take.onset_times, "right")]
+    edges = np.union1d(take.edges, take.onset_times[under_way == take.onset_actions])
+    actions = take.actions[np.searchsorted(take.edges[1:], edges, "right")]
     first = int(actions[0] == UNLABELLED)
     actions = actions[first:][:MAX_RUNS]
     count = np.append(actions[:-1], UNLABELLED).argmin()
@@ -149,33 +151,33 @@ def runs_of(track: Track) -> Runs:
     )
 
 
-def learn_habits(by_track: Sequence[Runs], actions: int) -> Habits:
+def learn_habits(by_take: Sequence[Runs], actions: int, max_steps: int) -> Habits:
     """If labels ever stop short of `<end>`, one more action stands for that."""
-    actions += any(runs.actions[-1] == UNLABELLED for runs in by_track)
-    by_track = [runs._replace(actions=runs.actions % actions) for runs in by_track]
-    by_track.sort(key=lambda runs: -len(runs.actions))
-    runs = Runs(*map(torch.cat, zip(*by_track, strict=True)))
+    actions += any(runs.actions[-1] == UNLABELLED for runs in by_take)
+    by_take = [runs._replace(actions=runs.actions % actions) for runs in by_take]
+    by_take.sort(key=lambda runs: -len(runs.actions))
+    runs = Runs(*map(torch.cat, zip(*by_take, strict=True)))
     logs, counted = runs.seconds[runs.timed].log(), runs.actions[runs.timed]
     counts = counted.bincount(minlength=actions)
     usual = counted.bincount(logs, actions) / counts
     habits = Habits(torch.where(counts > 0, usual, logs.mean()))
-    pasts, runs = _replay(habits, by_track)
+    pasts, runs = _replay(habits, by_take)
     with torch.no_grad():
         habits.direct.bias.copy_((runs.actions.bincount(minlength=actions) + 1e-4).log())
 
-    optimizer = torch.optim.AdamW(decay_groups(habits, WEIGHT_DECAY), LEARNING_RATE, fused=True)
-    steps = int(np.clip(8 * math.sqrt(len(runs.actions)), 200, 1000))
+    optimizer = make_optimiser(habits, "adamw", LEARNING_RATE, WEIGHT_DECAY)
+    steps = min(int(np.clip(5 * math.sqrt(len(runs.actions)), 200, 1000)), max_steps)
     schedule = torch.optim.lr_scheduler.LinearLR(optimizer, 1, 0, steps)
     for picks in torch.randint(len(runs.actions), (steps, BATCH)):
         optimizer.zero_grad()
-        past, wanted = Past(*(f[picks] for f in pasts)), Runs(*(f[picks] for f in runs))
+        past, wanted = History(*(f[picks] for f in pasts)), Runs(*(f[picks] for f in runs))
         _loss(habits, past, wanted).backward()
         optimizer.step()
         schedule.step()
     return habits.eval().requires_grad_(False)
 
 
-def _loss(habits: Habits, past: Past, runs: Runs) -> Tensor:
+def _loss(habits: Habits, past: History, runs: Runs) -> Tensor:
     logits, _, mixture = habits(past, runs.actions)
     weights, means, deviations = mixture.unbind(1)
     off = (runs.seconds.log()[:, None] - means) / deviations
@@ -184,12 +186,12 @@ def _loss(habits: Habits, past: Past, runs: Runs) -> Tensor:
     return torch.mean(which + how_long * runs.timed)
 
 
-def _replay(habits: Habits, by_track: Sequence[Runs]) -> tuple[Past, Runs]:
-    """Every run beside its past. The longest track must come first."""
-    packed = [nn.utils.rnn.pack_sequence(list(field)) for field in zip(*by_track, strict=True)]
+def _replay(habits: Habits, by_take: Sequence[Runs]) -> tuple[History, Runs]:
+    """Every run beside its past. The longest take must come first."""
+    packed = [nn.utils.rnn.pack_sequence(list(field)) for field in zip(*by_take, strict=True)]
     runs, sizes = Runs(*(field.data for field in packed)), packed[0].batch_sizes.tolist()
-    past, pasts = habits.beginning(len(by_track)), []
+    past, pasts = habits.beginning(len(by_take)), []
     for actions, seconds in zip(runs.actions.split(sizes), runs.seconds.split(sizes), strict=True):
-        pasts.append(Past(*(field[: len(actions)] for field in past)))
+        pasts.append(History(*(field[: len(actions)] for field in past)))
         past = habits.after(pasts[-1], actions, seconds)
-    return Past(*map(torch.cat, zip(*pasts, strict=True))), runs
+    return History(*map(torch.cat, zip(*pasts, strict=True))), runs

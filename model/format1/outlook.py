@@ -1,4 +1,4 @@
-"""What the `online` presets add to both papers: a summary of the whole context, and a head that
+"""What the `online` networks of format 1 share: a summary of the whole context, and a head that
 starts from "nothing changes" and learns when it does."""
 
 import math
@@ -11,7 +11,8 @@ from torch.nn import functional as F
 from foreact.core.info import Signature
 from foreact.core.manifest import Ring
 from foreact.model.inputs import RowsLinear
-from foreact.model.network import Answer, State, Terms, log
+from foreact.model.losses import log
+from foreact.model.network import Answer, State, Terms
 
 FADES = (2, 8, 32, 128, math.inf)
 """The steps over which each view of the past fades."""
