@@ -24,7 +24,7 @@ from foreact.training.retrain.journal import Attempt, Journal
 from foreact.training.retrain.verdict import Verdict
 
 LOCK, WORK = ".retrain.lock", ".retraining"
-FIXED = ("model", "preset", "step", "context", "max_horizon", "continuous", "network")
+FIXED = ("model", "preset", "step", "context", "max_horizon", "continuous")
 """The settings that only the first version of a name can choose."""
 
 Read: TypeAlias = Callable[[Manifest | None], Sequence[Dataset]]
@@ -173,8 +173,8 @@ def _train(
             for key in FIXED
             if settings.get(key, fixed[key]) != fixed[key]
         ]
-        # A warm start stores a first stage of 0, which no config may ask for.
-        kept = {key: value for key, value in inherited.items() if key != "first_stage"}
+        # A warm start settles these by itself.
+        kept = {key: inherited[key] for key in inherited.keys() - {"network", "first_stage"}}
         settings = ({} if request.config else kept) | settings | fixed
     config, run = make_config(request.config, **settings), out.with_name("run")
     if current is not None and not config.credit:  # The weights still owe it to the old data.
