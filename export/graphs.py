@@ -20,10 +20,8 @@ STREAMS, STEPS, HORIZONS, TIMES = 2, 7, 3, 5
 
 
 class Graphs(nn.Module):
-    def __init__(self, deployed: Deployed, calibration: Any = None) -> None:
+    def __init__(self, deployed: Deployed) -> None:
         super().__init__()
-        if calibration is not None:
-            deployed = Deployed(deployed, calibration)  # type: ignore[arg-type]
         self.deployed = deployed
         self.for_advance = [ring for ring in deployed.rings if ring.advance_rows]
         self.for_answer = [ring for ring in deployed.rings if ring.answer_rows]

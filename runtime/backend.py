@@ -8,6 +8,7 @@ from foreact.core.device import Device
 from foreact.core.errors import BundleError, InputError, SetupError, quoted
 from foreact.core.manifest import TORCHSCRIPT, WEIGHTS, Manifest
 from foreact.core.rows import Floats
+from foreact.runtime.replay import RecordingBackend, ReplayBackend
 
 BackendName = Literal["onnx", "torchscript"]
 
@@ -23,25 +24,33 @@ class Backend(Protocol):
 
 
 def open_backend(
-    bundle: Path, manifest: Manifest, name: BackendName, device: Device, threads: int
+    bundle: Path,
+    manifest: Manifest,
+    name: BackendName,
+    device: Device,
+    threads: int,
+    cuda_graphs: bool,
 ) -> Backend:
     if device not in get_args(Device):
         raise InputError(f"device: expected auto, cpu or cuda, got {quoted(device)}")
+    if name not in get_args(BackendName):
+        raise InputError(f"backend: expected onnx or torchscript, got {quoted(name)}")
     if device == "auto" and not gains_from_gpu(bundle, manifest):
         device = "cpu"
+    backend: RecordingBackend
     if name == "onnx":
         from foreact.runtime.onnx import OnnxBackend
 
-        return OnnxBackend(bundle, manifest.graphs, device, threads)
-    if name != "torchscript":
-        raise InputError(f"backend: expected onnx or torchscript, got {quoted(name)}")
-    if TORCHSCRIPT not in manifest.files:
+        backend = OnnxBackend(bundle, manifest.graphs, device, threads, cuda_graphs)
+    elif TORCHSCRIPT not in manifest.files:
         raise BundleError(f"{bundle} was exported without TorchScript; use the onnx back end")
-    try:
-        from foreact.runtime.torchscript import TorchScriptBackend
-    except ModuleNotFoundError as error:
-        raise SetupError("the torchscript back end needs torch: `pip install torch`") from error
-    return TorchScriptBackend(bundle, device, threads)
+    else:
+        try:
+            from foreact.runtime.torchscript import TorchScriptBackend
+        except ModuleNotFoundError as error:
+            raise SetupError("the torchscript back end needs torch: `pip install torch`") from error
+        backend = TorchScriptBackend(bundle, device, threads)
+    return ReplayBackend(backend, manifest) if cuda_graphs else backend
 
 
 def gains_from_gpu(bundle: Path, manifest: Manifest) -> bool:

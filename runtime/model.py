@@ -67,14 +67,20 @@ def load(
     device: Device = "auto",
     threads: int = 1,
     name: str | None = None,
+    cuda_graphs: bool = False,
 ) -> Model:
-    """Verify and load the bundle at `path`, or the embedded one so named. `name` renames it."""
+    """Verify and load the bundle at `path`, or the embedded one so named. `name` renames it.
+
+    `cuda_graphs` replays live steps as CUDA graphs. It has not yet been tried on a GPU.
+    """
     bundle = locate(path)
     manifest = Manifest.read(bundle)
     manifest.verify(bundle)
     if name is not None:
         manifest = manifest.model_copy(update={"name": name})
-    return Model(Engine(manifest, open_backend(bundle, manifest, backend, device, threads)))
+    return Model(
+        Engine(manifest, open_backend(bundle, manifest, backend, device, threads, cuda_graphs))
+    )
 
 
 def locate(path: str | Path) -> Path:

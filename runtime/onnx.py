@@ -2,6 +2,7 @@
 
 import ctypes
 import io
+import itertools
 import logging
 import os
 from collections.abc import Sequence
@@ -14,6 +15,7 @@ from typing import Any
 from foreact.core.device import Device
 from foreact.core.errors import BundleError, SetupError
 from foreact.core.rows import Floats
+from foreact.runtime.replay import Replay
 
 # The Linux wheels report usage unless this is set before their first import.
 os.environ.setdefault("ORT_DISABLE_TELEMETRY", "1")
@@ -31,10 +33,14 @@ log = logging.getLogger("foreact.runtime")
 
 
 class OnnxBackend:
-    def __init__(self, bundle: Path, graphs: Sequence[str], device: Device, threads: int) -> None:
+    def __init__(
+        self, bundle: Path, graphs: Sequence[str], device: Device, threads: int, capture: bool
+    ) -> None:
+        self._plainly = _as_recording(-1) if capture else None
+        self._recordings = itertools.count(1)
         self._sessions = {}
         for graph in graphs:
-            session = open_session(bundle / f"{graph}.onnx", device, threads)
+            session = open_session(bundle / f"{graph}.onnx", device, threads, capture=capture)
             device = "cuda" if _CUDA in session.get_providers() else "cpu"
             self._sessions[graph] = (
                 session,
@@ -45,17 +51,38 @@ class OnnxBackend:
 
     def run(self, graph: str, inputs: Sequence[Floats]) -> Sequence[Floats]:
         session, names, outputs = self._sessions[graph]
-        results: list[Floats] = session.run(outputs, dict(zip(names, inputs, strict=True)))
+        feed = dict(zip(names, inputs, strict=True))
+        results: list[Floats] = session.run(outputs, feed, self._plainly)
         return results
 
+    def record(self, graph: str, inputs: Sequence[Floats]) -> Replay:
+        session, names, outputs = self._sessions[graph]
+        held, results = (
+            [onnxruntime.OrtValue.ortvalue_from_numpy(each.copy(), self.device) for each in arrays]
+            for arrays in (inputs, self.run(graph, inputs))
+        )
+        binding, options = session.io_binding(), _as_recording(next(self._recordings))
+        for name, value in zip(names, held, strict=True):
+            binding.bind_ortvalue_input(name, value)
+        for name, value in zip(outputs, results, strict=True):
+            binding.bind_ortvalue_output(name, value)
 
-def open_session(path: Path, device: Device, threads: int) -> Any:
+        def replay(inputs: Sequence[Floats]) -> Sequence[Floats]:
+            for value, array in zip(held, inputs, strict=True):
+                value.update_inplace(array)
+            session.run_with_iobinding(binding, options)  # The first run captures it.
+            return [value.numpy().copy() for value in results]
+
+        return replay
+
+
+def open_session(path: Path, device: Device, threads: int, *, capture: bool = False) -> Any:
     """An `InferenceSession`. Only "auto" falls back to the CPU."""
     _refuse_clashing_wheels()
     onnxruntime.set_default_logger_severity(_FATAL_ONLY)
     if device != "cpu":
         try:
-            return _cuda_session(path, threads)
+            return _cuda_session(path, threads, capture)
         except Exception as error:  # onnxruntime's exceptions share no base class.
             if device == "cuda":
                 raise SetupError(
@@ -81,17 +108,25 @@ def _session(path: Path, providers: list[Any], threads: int) -> Any:
     return onnxruntime.InferenceSession(path, options, providers, enable_fallback=False)
 
 
-def _cuda_session(path: Path, threads: int) -> Any:
+def _cuda_session(path: Path, threads: int, capture: bool) -> Any:
     if _CUDA not in onnxruntime.get_available_providers():
         raise SetupError("this build of it has no CUDA provider")
     if not _has_driver():
         raise SetupError("no NVIDIA driver was found")
     missing = _load_cuda_libraries()
-    session = _session(path, [(_CUDA, _CUDA_OPTIONS), _CPU], threads)
+    options = _CUDA_OPTIONS | {"enable_cuda_graph": str(int(capture))}
+    session = _session(path, [(_CUDA, options), _CPU], threads)
     # A missing CUDA library only logs a warning, so ask the session what it got.
     if _CUDA not in session.get_providers():
         raise SetupError(missing or "its CUDA provider did not load")
     return session
+
+
+def _as_recording(number: int) -> Any:
+    """The options of a run that captures or replays the CUDA graph `number`, or with -1 none."""
+    options = onnxruntime.RunOptions()
+    options.add_run_config_entry("gpu_graph_id", str(number))
+    return options
 
 
 @cache

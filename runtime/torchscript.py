@@ -12,6 +12,7 @@ from foreact.core.device import torch_device
 from foreact.core.errors import BundleError
 from foreact.core.manifest import TORCHSCRIPT
 from foreact.core.rows import Floats
+from foreact.runtime.replay import Replay
 
 
 class TorchScriptBackend:
@@ -25,14 +26,36 @@ class TorchScriptBackend:
             raise BundleError(f"torch cannot load {bundle / TORCHSCRIPT}: {error}") from None
 
     def run(self, graph: str, inputs: Sequence[Floats]) -> Sequence[Floats]:
+        tensors = [torch.tensor(array, device=self.device) for array in inputs]
+        return [output.cpu().numpy() for output in self._call(graph, tensors)]
+
+    def record(self, graph: str, inputs: Sequence[Floats]) -> Replay:
+        held = [torch.tensor(array, device=self.device) for array in inputs]
+        # Libraries set themselves up in their first call, which must not be captured.
+        outputs, captured = self._call(graph, held), None
+        if self.device == "cuda":
+            captured = torch.cuda.CUDAGraph()
+            with torch.cuda.graph(captured):
+                outputs = self._call(graph, held)
+
+        def replay(inputs: Sequence[Floats]) -> Sequence[Floats]:
+            for tensor, array in zip(held, inputs, strict=True):
+                tensor.copy_(torch.from_numpy(array))
+            if captured is not None:
+                captured.replay()
+            results = self._call(graph, held) if captured is None else outputs
+            return [result.to("cpu", copy=True).numpy() for result in results]
+
+        return replay
+
+    def _call(self, graph: str, tensors: Sequence[torch.Tensor]) -> Sequence[torch.Tensor]:
         # The count belongs to the whole process, which may also be training.
         threads = torch.get_num_threads()
         torch.set_num_threads(self._threads)
         try:
             # The optimiser would compile again for each new shape, in the middle of a request.
             with torch.inference_mode(), torch.jit.optimized_execution(False):  # type: ignore[attr-defined]
-                tensors = [torch.tensor(array, device=self.device) for array in inputs]
-                return [output.cpu().numpy() for output in getattr(self._module, graph)(*tensors)]
+                return tuple(getattr(self._module, graph)(*tensors))
         finally:
             torch.set_num_threads(threads)
 

@@ -2,12 +2,14 @@ import json
 import shutil
 import subprocess
 import sys
+from unittest.mock import Mock
 
 import pytest
 import torch
 
 from foreact.core.errors import BundleError, SetupError
-from foreact.runtime import EMBEDDED, load, onnx
+from foreact.core.manifest import Footprint, Manifest
+from foreact.runtime import EMBEDDED, backend, load, onnx
 
 
 @pytest.fixture
@@ -38,19 +40,43 @@ def test_a_newer_format_asks_for_an_upgrade(copy):
 
 
 @pytest.mark.skipif(torch.cuda.is_available(), reason="needs a machine without a GPU")
-@pytest.mark.parametrize("backend", ["onnx", "torchscript"])
-def test_cuda_is_never_quietly_replaced_by_the_cpu(bundle, backend):
-    assert load(bundle(), backend=backend, device="auto").info.device == "cpu"
+@pytest.mark.parametrize("name", ["onnx", "torchscript"])
+def test_cuda_is_never_quietly_replaced_by_the_cpu(bundle, name):
+    assert load(bundle(), backend=name, device="auto").info.device == "cpu"
     with pytest.raises(SetupError, match="nvidia-smi"):
-        load(bundle(), backend=backend, device="cuda")
+        load(bundle(), backend=name, device="cuda")
 
 
 @pytest.mark.skipif(torch.cuda.is_available(), reason="needs a machine without a GPU")
 def test_a_driver_without_its_libraries_is_noticed(bundle, monkeypatch):
     monkeypatch.setattr(onnx, "_has_driver", lambda: True)
+    monkeypatch.setattr(backend, "GPU_WEIGHT_BYTES", 0)
     assert load(bundle(), device="auto").info.device == "cpu"
     with pytest.raises(SetupError, match=r"\[cuda\] extra"):
         load(bundle(), device="cuda")
+
+
+@pytest.mark.skipif(torch.cuda.is_available(), reason="needs a machine without a GPU")
+def test_onnxruntimes_own_reason_is_passed_on(bundle, monkeypatch, caplog):
+    monkeypatch.setattr(onnx, "_has_driver", lambda: True)
+    monkeypatch.setattr(onnx, "_cuda_session", Mock(side_effect=RuntimeError("old driver")))
+    with pytest.raises(SetupError, match="could not start it: old driver"):
+        load(bundle(), device="cuda")
+    assert onnx.open_session(bundle() / "answer.onnx", "auto", 1) and "old driver" in caplog.text
+
+
+def test_auto_tries_a_gpu_only_for_a_large_network(bundle, monkeypatch):
+    tried = Mock(side_effect=RuntimeError)
+    monkeypatch.setattr(onnx, "_cuda_session", tried)
+    for name in EMBEDDED:
+        load(name)
+    assert not tried.called
+    monkeypatch.setattr(backend, "GPU_WEIGHT_BYTES", 1000)
+    assert load(bundle()).info.device == "cpu" and tried.called
+    wide = Manifest.read(bundle()).model_copy(
+        update={"knots": (), "files": {}, "footprint": Footprint(step=1, time=98 * 512)}
+    )
+    assert backend.gains_from_gpu(bundle(), wide)
 
 
 def test_clashing_wheels_are_named(bundle, tmp_path, monkeypatch):
