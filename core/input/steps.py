@@ -132,7 +132,7 @@ class Pooler(NamedTuple):
         """`push`, for only the steps. Frames read off a clock have `numbers`, which may skip or
         repeat; the others are counted."""
         after = self.frames + len(frames) if numbers is None else int(numbers[-1]) + 1
-        if frames.ndim == 2 and math.isnan(np.minimum.reduce(frames, None)):
+        if frames.ndim == 2 and math.isnan((flat := frames.ravel("K")).item(flat.argmin())):
             if any(rows is not None and rows.ndim == 1 for rows in (self.last, self.held)):
                 return self.widened(frames.shape[1]).take(frames, numbers, keep=keep)
             present = ~np.isnan(frames).any(1)

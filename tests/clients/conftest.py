@@ -17,8 +17,8 @@ def models(paths):
 
 
 @pytest.fixture(scope="package")
-def server(paths):
-    with serving(*paths.values()) as server:
+def server(paths, trained):
+    with serving(*paths.values(), trained) as server:
         yield server
 
 

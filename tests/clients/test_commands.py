@@ -13,6 +13,8 @@ from foreact.core.input.steps import Pooler
 from foreact.core.manifest import Manifest
 from foreact.core.prediction import Guess
 from foreact.core.question import Question
+from foreact.runtime import load
+from tests.clients.script import SCRIPTED
 from tests.compare import assert_same
 
 LABELS = ["take"] * 5 + ["cut"] * 6
@@ -77,6 +79,35 @@ def test_every_output_is_printed_for_people(server, paths, models, labels_file, 
         assert f"{first.probability:.0%}" in text
 
 
+def test_when_next_and_watches_are_asked_and_printed(server, trained, tmp_path):
+    (tmp_path / "take.txt").write_text("\n".join(SCRIPTED))
+    file, model = (tmp_path / "take.txt", "--fps", 1), load(trained)
+    options = "--output", "when", "--output", "next", "--action", "serve", "--quantile", 0.5
+    options += "--group", "work=cut, mix", "--watch", "stir=mix,serve", "--watch", "cut"
+    options += "--lead", 5, "--lead", 3, "--alert-threshold", 0.3
+    asked = {"output": ["when", "next"], "actions": ["serve"], "quantiles": [0.5]}
+    asked["groups"] = {"work": ["cut", "mix"]}
+    asked["watch"] = [
+        {"name": "stir", "actions": ["mix", "serve"], "lead": 5, "threshold": 0.3},
+        {"name": "cut", "actions": ["cut"], "lead": 3, "threshold": 0.3},
+    ]
+    stream = model.stream(fps=1, **asked)
+    expected = [stream.send(labels=[label]) for label in SCRIPTED]
+    alerts = [(it.observed, alert) for it in expected for alert in it.alerts]
+    playing = "stream", *file, *options, "--url", server.url, "--model", "scripted", "--speed", 0
+
+    assert_same(lines(*playing), expected)
+    printed = [line for line in run(*playing, "--latest").stdout.splitlines() if "ALERT" in line]
+    assert [line.split()[3:5] for line in printed] == [
+        [it.name, it.state + ":" * (it.state == "raised")] for _, it in alerts
+    ]
+    until = next(int(time) for time, it in alerts if (it.name, it.state) == ("stir", "raised"))
+    predicting = "predict", trained, *file, *options, "--until", until
+    assert_same(lines(*predicting), [model.anticipate(labels=SCRIPTED[:until], fps=1, **asked)])
+    text = run(*predicting).stdout
+    assert all(part in text for part in ("ALERT stir raised", "It ends in", "50% by", "work"))
+
+
 @pytest.mark.parametrize(("familiar", "marked"), [(0.001, True), (0.3, False), (None, False)])
 def test_an_answer_to_unfamiliar_input_is_marked(capsys, familiar, marked):
     prediction = LivePrediction("m", "1", 3, Guess("cut", 1), familiar=familiar, taken=0)
@@ -122,6 +153,7 @@ def test_names_stay_text_in_the_terminal(tmp_path, paths):
         ("labels.txt", ["--fps", 0], "fps"),
         ("labels.txt", ["--fps", 1, "--until", "nan"], "--until"),
         ("labels.txt", ["--fps", 1, "--horizon", 61], "max_horizon"),
+        ("labels.txt", ["--fps", 1, "--watch", "cut,dance"], "dance"),
         ("labels.txt", ["--fps", 1, "--watch", "cut", "--lead", 1, "--lead", 2], "2 times for 1"),
         ("labels.txt", ["--fps", 1, "--lead", 5], "--lead"),
         ("missing.txt", ["--fps", 1], "missing.txt"),
