@@ -2,7 +2,7 @@
 
 from dataclasses import asdict, dataclass
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated, Any, Literal
+from typing import TYPE_CHECKING, Annotated, Literal
 
 import typer
 
@@ -89,9 +89,3 @@ class DataOptions:
         for note in (note for dataset in loaded for note in dataset.notes):
             say(f"note: {note}")
         return loaded
-
-
-def load_datasets(
-    paths: list[Path], model: "Manifest | None", *, split: str, **options: Any
-) -> "list[Dataset]":
-    return DataOptions(**options).load(paths, split, model)

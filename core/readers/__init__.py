@@ -13,7 +13,7 @@ from foreact.core.readers import egotopo, epic, mstcn, plain, recorded
 from foreact.core.readers.extracted import read_backbone
 from foreact.core.readers.features import find_folder
 from foreact.core.readers.labels import read_labels
-from foreact.core.readers.observed import Input, read_frames, read_input
+from foreact.core.readers.observed import Input, read_input
 from foreact.core.readers.options import Layout, Options
 from foreact.core.readers.splits import ALL, HELD_OUT, subject_hash
 
@@ -25,7 +25,6 @@ __all__ = [
     "list_splits",
     "make_dataset",
     "read_dataset",
-    "read_frames",
     "read_input",
     "read_labels",
     "subject_hash",

@@ -34,14 +34,16 @@ REQUIRED = {
     **TIMES,
     "action": ("action", "label", "verb_class"),
 }
-_PEOPLE = (
-    *("subject", "participant", "operator", "person", "worker", "performer", "actor"),
-    *("surgeon", "patient", "user", "athlete", "player", "driver", "volunteer"),
+PEOPLE = (
+    *("operator", "person", "worker", "performer", "actor", "volunteer"),
+    *("surgeon", "patient", "athlete", "player", "driver", "user"),
 )
+"""Each stands for `subject`, if it has one value in a recording."""
 OPTIONAL = {
-    "subject": tuple(person + end for person in _PEOPLE for end in ("", "_id", "_name")),
+    "subject": ("subject", "subject_id", "participant", "participant_id"),
     "track": ("track", "tier", "track_name", "tier_name", "tier_id"),
     "split": ("split", "subset", "fold"),
+    **{person: (person, f"{person}_id", f"{person}_name") for person in PEOPLE},
 }
 SUFFIXES = (*table.SUFFIXES, *exports.SUFFIXES)
 _MEDIA = (*VIDEO_SUFFIXES, *features.SUFFIXES, ".wav", ".mp3")
@@ -139,13 +141,16 @@ def check_rows(
     recordings: dict[str, dict[object, Annotation]] = {}
     spellings: dict[tuple[str, str], str] = {}
     skipped: dict[str, list[str]] = {"point events": [], "repeated rows": []}
-    for where, row, times, faults in (each for one in tables for each in _timed(one)):
+    rows = [each for one in tables for each in _timed(one)]
+    _find_subjects([row for _, row, _, _ in rows], options)
+    for where, row, times, faults in rows:
         row["video"] = recording_name(row["video"])
         if row["action"] == END:
             faults.append(f"{END} is learned from where a recording stops; remove this row")
         # A slip of case would split a recording or a class, or put one person on both sides.
         for column in ("video", "action", "subject", "track"):
-            usual = spellings.setdefault((column, row[column].casefold()), row[column])
+            scope = f"action of {row['track']}" if column == "action" else column
+            usual = spellings.setdefault((scope, row[column].casefold()), row[column])
             if usual != row[column]:
                 faults.append(
                     f"expected {quoted(usual)} as spelled above, got {quoted(row[column])}"
@@ -166,13 +171,24 @@ def check_rows(
     return {name: in_order(recordings[name].values()) for name in sorted(recordings)}
 
 
+def _find_subjects(rows: list[dict[str, str]], options: Options) -> None:
+    for column in () if any(row["subject"] for row in rows) else PEOPLE:
+        pairs = {(row["video"], row[column]) for row in rows if row[column]}
+        if pairs and len(pairs) == len(dict(pairs)):
+            options.notes.append(f"the column {column} names the subjects")
+            for row in rows:
+                row["subject"] = row[column]
+            return
+
+
 def _timed(given: table.Table) -> Iterator[tuple[str, dict[str, str], list[float], list[str]]]:
     """Each row with all columns, its start and end, and its faults."""
     cells = [row.get(time, "") for _, row in given.rows for time in TIMES]
     marks = decimal_marks(cells, given.separator)
     typed = any(re.fullmatch(r"\d+:\d\d", cell) for cell in cells)
+    blank = dict.fromkeys(REQUIRED | OPTIONAL, "")
     for where, row in given.rows:
-        row = dict.fromkeys(REQUIRED | OPTIONAL, "") | row
+        row = blank | row
         faults, times = [f"{column} is empty" for column in REQUIRED if not row[column]], []
         for column in filter(row.get, TIMES):
             # Among times typed as m:ss, a spreadsheet makes 25:30:00 of 25:30.

@@ -11,9 +11,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from foreact.core.errors import DataError, quoted
-from foreact.core.readers.arrays import Features as Features
-from foreact.core.readers.arrays import Scratch as Scratch
-from foreact.core.readers.arrays import from_array, read_npy
+from foreact.core.readers.arrays import Features, Scratch, from_array, read_npy
 from foreact.core.readers.columns import column_order
 from foreact.core.readers.holes import describe_holes
 from foreact.core.readers.labels import tidy

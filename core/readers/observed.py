@@ -56,10 +56,6 @@ def read_input(
     return Input(check_frames(model, frames, missing=True), fps, notes)
 
 
-def read_frames(path: Path, signature: Signature, *, layout: Layout | None = None) -> Rows:
-    return read_input(path, signature, fps=signature.fps, layout=layout).frames
-
-
 def _fitted(features: Features, model: Signature, layout: Layout | None) -> Features:
     path, shape, width = features.path, list(features.shape), model.feature_dim
     if layout != "DT" and features.columns and (wanted := model_columns(model, features.columns)):
@@ -87,7 +83,9 @@ def _holds_labels(path: Path, model: Signature) -> bool:
     last = [line for line in lines[: -1 if len(head) == _JUDGED_BYTES else None] if line][-2:]
     if model.input == "labels" and any(tidy(text) in model.index for text in last[-1:]):
         return True
-    return bool(last) and not any(map(_NUMBER.search, last))
+    # An action's name may end in a number, but a model of features is hardly given names.
+    cells = last if model.input == "labels" else [line.replace(" ", ",") for line in last]
+    return bool(last) and not any(map(_NUMBER.search, cells))
 
 
 def _read_labels(path: Path, model: Signature) -> Rows:

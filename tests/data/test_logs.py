@@ -1,11 +1,10 @@
 import csv
 import io
+import random
 from datetime import datetime, timedelta
 
 import numpy as np
 import pytest
-from hypothesis import given, settings
-from hypothesis import strategies as st
 
 from foreact.core.errors import DataError
 from foreact.core.info import Signature
@@ -165,6 +164,13 @@ def test_readings_whose_names_sound_like_clocks_stay_features(tmp_path):
     assert log(tmp_path, lines(",".join(names), rows), fps=1).columns == names
 
 
+@pytest.mark.parametrize("clock", ["{:.1f}", "17700000{:04.1f}", "2026-03-02T09:00:{:04.1f}Z"])
+def test_a_log_without_a_header_keeps_its_first_row_and_is_placed_too(tmp_path, clock):
+    text = "".join(f"{clock.format(n / 10)},{n},1\n" for n in range(200) if n != 7)
+    frames = log(tmp_path, text).train[0].frames()
+    assert frames[[0, 8]].tolist() == [[0, 1], [8, 1]]
+
+
 def test_a_model_that_learned_from_a_clock_still_gets_it(tmp_path):
     path = write(tmp_path, {"a.csv": "time,elapsed,x\n0,0,7\n0.1,0.1,8\n"}) / "a.csv"
     assert read_input(path, model("elapsed", "x")).frames[1].tolist() == [np.float32(0.1), 8]
@@ -180,33 +186,36 @@ def test_a_data_frame_reads_like_its_file():
     np.testing.assert_array_equal(dataset.train[0].frames()[:, 0], [1, 2, np.nan, 4])
 
 
-@settings(max_examples=150, deadline=None, derandomize=True)
-@given(data=st.data())
-def test_a_table_reads_alike_whatever_its_separator_quotes_line_ends_and_order(
-    data, tmp_path_factory
-):
-    draw = data.draw
-    count, width = draw(st.integers(3, 12)), draw(st.integers(1, 3))
-    value = st.integers(-(10**6), 10**6).map(lambda n: n / 100)
-    values = np.array([[draw(value) for _ in range(width)] for _ in range(count)])
-    columns = {"xyz"[n]: [f"{each:.2f}" for each in values[:, n]] for n in range(width)}
-    frames = np.arange(count)
-    if draw(st.booleans()):
-        frames[-1] += 2
-        columns["time"] = [f"{n / 10:.1f}" for n in frames]
-    separator, quoting = draw(st.sampled_from(",;\t| ")), draw(st.sampled_from([0, 1]))
-    if draw(st.booleans()):
+def random_table(seed):
+    """Its text, and the frames that it stands for."""
+    draw = random.Random(seed)
+    count, width, digits = draw.randint(3, 12), draw.randint(1, 3), draw.choice([0, 1, 2, 4])
+    size = draw.choice([1, 10, 10_000])
+    values = np.random.default_rng(seed).uniform(-size, size, (count, width)).round(digits)
+    columns = {"xyz"[n]: [f"{each:.{digits}f}" for each in values[:, n]] for n in range(width)}
+    numbers = np.arange(count)
+    if draw.random() < 0.6:
+        numbers[-1] += 2
+        columns["time"] = [f"{n / 10:.1f}" for n in numbers]
+    if draw.random() < 0.5 and len(columns) > 1:
         columns = {name: [c.replace(".", ",") for c in cells] for name, cells in columns.items()}
-    if draw(st.booleans()):
-        columns["note"] = [
-            draw(st.sampled_from(["ok", "a, b; c", 'say "hi"', "a 1 b"])) for _ in frames
-        ]
-    order, text = draw(st.permutations(list(columns))), io.StringIO()
-    ending = draw(st.sampled_from(["\n", "\r\n", "\r"]))
-    writer = csv.writer(text, delimiter=separator, quoting=quoting, lineterminator=ending)
-    writer.writerows([order, *zip(*(columns[name] for name in order), strict=True)])
-    mark = draw(st.sampled_from(["", "\ufeff"]))
-    path = write(tmp_path_factory.getbasetemp(), {"any.csv": mark + text.getvalue()}) / "any.csv"
-    found = read_input(path, model(*"xyz"[:width]), fps=10).frames
-    assert len(found) == frames[-1] + 1
-    np.testing.assert_array_equal(found[frames], values.astype(np.float32))
+    if draw.random() < 0.5:
+        columns["note"] = draw.choices(["ok", "a, b; c", 'say "hi"', "a 1 b"], k=count)
+    order, text = draw.sample(list(columns), len(columns)), io.StringIO()
+    text.write(draw.choice(["", "\ufeff"]))
+    csv.writer(
+        text,
+        delimiter=draw.choice(",;\t| "),
+        quoting=draw.choice([csv.QUOTE_MINIMAL, csv.QUOTE_ALL]),
+        lineterminator=draw.choice(["\n", "\r\n", "\r"]),
+    ).writerows([order, *zip(*(columns[name] for name in order), strict=True)])
+    frames = np.full((numbers[-1] + 1, width), np.nan, np.float32)
+    frames[numbers] = values
+    return text.getvalue(), frames
+
+
+def test_a_table_reads_alike_whatever_its_separator_quotes_line_ends_and_order(tmp_path):
+    for text, frames in map(random_table, range(300)):
+        path = write(tmp_path, {"a.csv": text}) / "a.csv"
+        found = read_input(path, model(*"xyz"[: frames.shape[1]]), fps=10).frames
+        np.testing.assert_array_equal(found, frames, text)

@@ -36,7 +36,7 @@ def read_log(
 ) -> Features:
     """`labelled` is from when to when its labels go, if it has any."""
     header, blocks = read_header(path, read_blocks(file))
-    roles = assign_roles(header, options.model)
+    roles = assign_roles(header, options)
     parser, clock = Parser(header, roles), roles.clock
     with tempfile.TemporaryFile() as spool:
         rows = _Rows(parser, blocks, spool)
@@ -73,7 +73,7 @@ def as_text(frame: Any) -> bytes:
     index = getattr(frame, "index", None)
     if index is not None and (index.name or index.dtype.kind in "Mm"):
         frame = frame.reset_index(names=index.name or "time")
-    table = pa.table({str(name): np.asarray(frame[name]) for name in frame.columns})
+    table = pa.table({str(name): pa.array(frame[name]) for name in frame.columns})
     pyarrow.csv.write_csv(table, text := io.BytesIO())
     return text.getvalue()
 

@@ -31,7 +31,7 @@ _TIME |= _UNIT_WORDS.keys() - {"s", "min", "days", "ms", "us", "μs", "ns"}
 _MAYBE_TIME = {"t", "ts", "ms", "us", "ns", "clock"}
 _COUNT = {"frame", "packet"}
 _MAYBE_COUNT = {"index", "idx", "counter", "seq", "sequence", "step", "number", "tick", "count"}
-_ROW = {"sample", "row", "id", "n", "no", "nr", "num", "unnamed"}
+_ROW = {"sample", "row", "id", "n", "no", "nr", "num", "unnamed", "bodyparts", "coords"}
 _FILLER = {
     "in",
     "of",

@@ -105,15 +105,17 @@ def _separator(path: Path, lines: list[str]) -> str:
         with suppress(DataError):
             rows = [cells for _, cells in split(path, lines, separator) if len(cells) > 1]
             if separator == " ":
-                rows = [
-                    row
-                    for row in rows
-                    if all((NUMBER.fullmatch(c) and c[-1] != ",") or "," not in c for c in row)
-                ]
+                rows = [row for row in rows if not any(map(_has_separating_comma, row))]
             fitting = sum("number" in map(kind, row) for row in rows)
             if fitting and 2 * fitting >= len(lines):
                 return separator
     return ","
+
+
+def _has_separating_comma(cell: str) -> bool:
+    return bool(re.search(r"\d,|,-?\d", cell)) and (
+        cell.endswith(",") or not NUMBER.fullmatch(cell)
+    )
 
 
 def _padded(rows: list[list[str]], width: int) -> list[list[str]]:
@@ -129,6 +131,7 @@ def _kinds(rows: list[list[str]], width: int) -> list[str]:
 def _first_row(rows: list[list[str]], judged: list[list[str]], kinds: list[str]) -> int:
     """The fullest row is surely data. So are those before it, back to the last title or header."""
     valued = [place for place, each in enumerate(kinds) if each not in ("", "text")]
+    valued = valued or list(range(len(kinds)))
     values = [[row[place] for place in valued if row[place]] for row in _padded(judged, len(kinds))]
 
     def heads(row: int) -> bool:
@@ -140,19 +143,19 @@ def _first_row(rows: list[list[str]], judged: list[list[str]], kinds: list[str])
         return title or {*rows[row], ""} == {"-", ""}
 
     def counts(row: int) -> bool:
-        """pandas calls its columns 0, 1, 2."""
-        first, *rest = rows[row]
-        numbers = rest if not first.isdecimal() else rows[row]
-        below = rows[row + 1 : row + 10] or [[]]
-        apart = judged[row][0] != kinds[0] or all("." in "".join(each) for each in below)
-        return len(numbers) > 1 and numbers == list(map(str, range(len(numbers)))) and apart
+        """Whether it calls the columns 0, 1, 2, as pandas does."""
+        cells, below = rows[row], rows[row + 1 : row + 10] or [[]]
+        if judged[row][0] in ("", "text") and kinds[0] != "text":
+            cells = cells[1:] if cells[1:2] == ["0"] else ["0", *cells[1:]]
+        elif not all("." in "".join(each) for each in below):
+            return False
+        return len(cells) > 1 and cells == list(map(str, range(len(cells))))
 
-    def fullness(row: int) -> int:
-        return -1 if (row == 0 and counts(0)) or "text" in values[row] else len(values[row])
-
-    fullest = max(range(len(judged)), key=fullness)
-    above = (row + 1 for row in reversed(range(fullest)) if heads(row) or (not row and counts(0)))
-    return next(above, 0)
+    top = next((row for row, each in enumerate(values) if "number" in each), 0)
+    counted = top if rows[top][1:] and counts(top) else None
+    fullness = [-1 if "text" in each else len(each) for each in values]
+    fullest = max(range(len(judged)), key=lambda row: -1 if row == counted else fullness[row])
+    return next((row + 1 for row in reversed(range(fullest)) if row == counted or heads(row)), 0)
 
 
 def _names(path: Path, above: list[str], separator: str, sample: list[list[str]]) -> list[str]:

@@ -142,7 +142,7 @@ def _checked_rate(
     if given and min(abs(given / each - 1) for each in (fps, mean)) > RATE_TOLERANCE:
         raise DataError(
             f"{where}: {name} runs at {fps:g} rows a second, but --fps says {given:g}; "
-            "leave out --fps"
+            "leave out --fps or, if the column counts frames, head it frame"
         )
     fps = given or fps
     return fps, float(np.clip(origin, -0.49 / fps, 0.49 / fps))

@@ -8,11 +8,11 @@ from typing import NamedTuple
 import numpy as np
 import pyarrow as pa
 
-from foreact.core.info import Signature
 from foreact.core.input.timestamps import Times
 from foreact.core.readers.cells import number
 from foreact.core.readers.logs import clocks
 from foreact.core.readers.logs.header import Header, kind
+from foreact.core.readers.options import Options
 from foreact.core.readers.table import heading
 
 _SOURCE = re.compile(
@@ -30,9 +30,9 @@ class Roles(NamedTuple):
     """With the reason."""
 
 
-def assign_roles(header: Header, model: Signature | None) -> Roles:
-    """What `model` was trained on stays a feature."""
-    names, kinds, rows = header.names, header.kinds, header.sample
+def assign_roles(header: Header, options: Options) -> Roles:
+    """What the model was trained on stays a feature."""
+    names, kinds, rows, model = header.names, header.kinds, header.sample, options.model
     places = range(len(names))
     source = next((place for place in places if _takes_turns(header, place)), None)
     if source is not None:
@@ -53,6 +53,8 @@ def assign_roles(header: Header, model: Signature | None) -> Roles:
                     if place in stamps
                     else np.array([number(cell, header.marks) for cell in cells])
                 )
+    if not any(names) and not stamps and 0 in starts and _are_seconds(starts[0], options.fps):
+        names = ["seconds", *names[1:]]
     timing, clock = clocks.find_clocks(names, starts, stamps)
     learned = {*model.columns, *map(str.casefold, model.vocabulary)} if model else set()
     left_out = {place: "text" for place in places if kinds[place] == "text"}
@@ -66,6 +68,13 @@ def assign_roles(header: Header, model: Signature | None) -> Roles:
     features = [place for place in places if place not in left_out and place != source]
     used = (source, *((clock.place, clock.nanoseconds) if clock else ()))
     return Roles(features, clock, source, {p: why for p, why in left_out.items() if p not in used})
+
+
+def _are_seconds(values: Times, fps: float | None) -> bool:
+    """Whether a column with no name rises by fractions, as steadily as a clock at that rate."""
+    if len(values) < 10 or not (values % 1).any() or (steps := np.diff(values)).min() <= 0:
+        return False
+    return bool(np.median(np.abs(steps * (fps or 1 / np.median(steps)) - 1)) < 0.2)
 
 
 def _takes_turns(header: Header, place: int) -> bool:
