@@ -9,7 +9,7 @@ ROOT = Path(__file__).parents[1]
 
 def workshop():
     """A folder for what is built from the networks as they now stand."""
-    sources = [*sorted(ROOT.glob("model/*.py")), *sorted(ROOT.glob("export/*.py"))]
+    sources = [*sorted(ROOT.glob("model/**/*.py")), *sorted(ROOT.glob("export/*.py"))]
     key = hashlib.sha256(b"".join(path.read_bytes() for path in sources)).hexdigest()[:12]
     return ROOT / "build" / "bench" / key
 
@@ -29,6 +29,7 @@ def _export(out, family, preset, features, actions, context, continuous):
     from foreact.core.manifest import Calibration, Provenance
     from foreact.export import export
     from foreact.model.card import Card, save_run
+    from foreact.model.familiarity import Familiarity
     from foreact.model.families import build
     from foreact.training.config import make_config
 
@@ -46,5 +47,5 @@ def _export(out, family, preset, features, actions, context, continuous):
     )
     torch.manual_seed(0)
     with tempfile.TemporaryDirectory() as run:
-        save_run(Path(run), card, build(signature, config.network))
+        save_run(Path(run), card, build(signature, config.network), Familiarity(signature))
         export(Path(run), out)
