@@ -3,10 +3,7 @@
 import json
 from collections.abc import Iterable, Sequence
 
-from foreact.core.display import plain, say, text_table
-from foreact.core.progress import progress_bar
-
-__all__ = ["plain", "print_json", "print_table", "progress_bar", "say"]
+from foreact.core.display import text_table
 
 
 def print_json(value: object) -> None:

@@ -8,49 +8,46 @@ from typer import Option
 
 from foreact.core import device
 
-Model = Annotated[str | None, Option(metavar="tos|anticipatr", help="The family. [default: tos]")]
-Preset = Annotated[str | None, Option(metavar="online|paper", help="[default: online]")]
-Step = Annotated[
-    float | None, Option(help="Seconds of frames pooled into a step. [default: from the data]")
-]
-Context = Annotated[
-    float | None, Option(help="Seconds of past that count. [default: the longest recording]")
-]
-MaxHorizon = Annotated[
-    float | None, Option(help="The furthest it can look ahead. [default: the longest recording]")
-]
-Continuous = Annotated[
-    bool | None,
-    Option(
-        "--continuous",
-        help="The work repeats all day: no beginning, no <end>. "
-        "--context and --max-horizon default to half the median recording.",
-    ),
-]
-Noise = Annotated[
-    float | None,
-    Option(
-        help="The share of time at which live input will be wrong. [default: 0.3; labels: 0.05]"
-    ),
-]
-Config = Annotated[Path | None, Option(help="A TOML file of settings.", dir_okay=False)]
-MaxSteps = Annotated[int | None, Option(help="Updates of the weights. [default: from the data]")]
-Seed = Annotated[int | None, Option(help="[default: 0]")]
 Device = Annotated[device.Device, Option(help="Where to compute.")]
 
 
 @dataclass(frozen=True, kw_only=True)
 class TrainOptions:
-    model: Model = None
-    preset: Preset = None
-    step: Step = None
-    context: Context = None
-    max_horizon: MaxHorizon = None
-    continuous: Continuous = None
-    noise: Noise = None
-    config: Config = None
-    max_steps: MaxSteps = None
-    seed: Seed = None
+    """None leaves a setting to the config file, the preset or the data."""
+
+    model: Annotated[
+        str | None, Option(metavar="tos|anticipatr", help="The family. [default: tos]")
+    ] = None
+    preset: Annotated[str | None, Option(metavar="online|paper", help="[default: online]")] = None
+    step: Annotated[
+        float | None, Option(help="Seconds of frames pooled into a step. [default: from the data]")
+    ] = None
+    context: Annotated[
+        float | None, Option(help="Seconds of past that count. [default: the longest recording]")
+    ] = None
+    max_horizon: Annotated[
+        float | None,
+        Option(help="The furthest it can look ahead. [default: the longest recording]"),
+    ] = None
+    continuous: Annotated[
+        bool | None,
+        Option(
+            "--continuous",
+            help="The work repeats all day: no beginning, no <end>. "
+            "--context and --max-horizon default to half the median recording.",
+        ),
+    ] = None
+    noise: Annotated[
+        float | None,
+        Option(
+            help="The share of time at which live input will be wrong. [default: 0.3; labels: 0.05]"
+        ),
+    ] = None
+    config: Annotated[Path | None, Option(help="A TOML file of settings.", dir_okay=False)] = None
+    max_steps: Annotated[
+        int | None, Option(help="The most updates of the weights. [default: the preset's]")
+    ] = None
+    seed: Annotated[int | None, Option(help="[default: 0]")] = None
 
     @property
     def settings(self) -> dict[str, Any]:

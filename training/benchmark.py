@@ -19,7 +19,7 @@ from foreact.core.manifest import MANIFEST, read_versioned
 from foreact.core.progress import Progress, silent
 from foreact.export import export
 from foreact.runtime import Model, load
-from foreact.training.config import TrainConfig
+from foreact.training.config import TrainConfig, resumed_config
 from foreact.training.evaluation import Trial
 from foreact.training.evaluation.protocols import AnyScores, Task
 from foreact.training.evaluation.scores import Frozen
@@ -113,6 +113,9 @@ def _settings(out: Path, data: dict[str, Any], config: TrainConfig) -> Settings:
     if not any(out.glob("split*")):
         return wanted
     stored = read_versioned(Settings, out / SETTINGS, FORMAT)
+    if stored.format == 1:  # Its defaults were others, so only what was chosen has to agree.
+        resumed_config(stored.config, config, out)
+        wanted = Settings(data=data, config=stored.config)
     old, new = stored.data | stored.config, wanted.data | wanted.config
     if changed := sorted(key for key in old | new if old.get(key) != new.get(key)):
         raise InputError(

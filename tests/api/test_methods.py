@@ -36,7 +36,7 @@ def assert_same_through_anticipate(model, data, protocol, **settings):
 
 
 CASES = {
-    "online": {"horizon": [2, 9]},
+    "online": {"horizon": [2, 9], "threshold": 0.3},
     "timing": {},
     "alerts": {"lead": 4, "threshold": 0.2},
     "dense": {},

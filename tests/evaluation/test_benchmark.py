@@ -7,7 +7,7 @@ import pytest
 from foreact.training import benchmark
 from tests import synthetic
 
-TINY = "max_steps = 10\n[network]\nhidden = 8\nfilters = 4\nkernels = [1]\n"
+TINY = "max_steps = 10\n[network]\nhidden = 8\nsummary = 8\n"
 
 
 @pytest.fixture

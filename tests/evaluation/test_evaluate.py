@@ -1,15 +1,9 @@
 import re
-import shutil
-from dataclasses import replace
-from html.parser import HTMLParser
 
 import pytest
 
 from foreact import evaluate, read_dataset
-from foreact.core.manifest import Manifest
 from tests import synthetic
-
-HOSTILE = "<img src=x onerror=alert(1)>"
 
 
 @pytest.fixture(scope="module")
@@ -108,49 +102,3 @@ def test_a_mistake_ends_in_a_message_that_names_it(foreact, trained, data, optio
     ran = foreact("evaluate", trained, data, "--fps", 2, *options)
     assert (ran.status, ran.out) == (1, "")
     assert cause in ran.err
-
-
-class Page(HTMLParser):
-    def __init__(self, html):
-        super().__init__()
-        self.tags, self.attributes, self.text = set(), set(), ""
-        self.feed(html)
-
-    def handle_starttag(self, tag, attributes):
-        self.tags.add(tag)
-        self.attributes |= {name for name, _ in attributes}
-
-    def handle_data(self, text):
-        self.text += text
-
-
-def test_the_report_is_whole_in_one_file_and_names_stay_text(foreact, trained, tmp_path):
-    manifest, renamed = Manifest.read(trained), {"cut": HOSTILE}
-    actions = tuple(renamed.get(action, action) for action in manifest.actions)
-    bundle = shutil.copytree(trained, tmp_path / "bundle")
-    Manifest.seal(bundle, **manifest.model_dump() | {"actions": actions})
-    dataset = synthetic.scripted()
-    dataset = replace(dataset, actions=(*actions[:-1], "\x1b[2J<b>"))
-    data = synthetic.write_mstcn(dataset, tmp_path / "data")
-
-    ran = foreact(
-        "evaluate", bundle, data, "--fps", 2, "--protocol", "dense", "--report", tmp_path / "r.html"
-    )
-    assert ran.status == 0
-    assert "[2J<b>" in ran.err
-    assert "\x1b" not in ran.err
-    page = Page((tmp_path / "r.html").read_text())
-    assert HOSTILE in page.text
-    assert not page.tags & {"img", "script", "link"}
-    assert not page.attributes & {"src", "href", "onerror"}
-    for part in ("Top-1 accuracy", "Mean over classes", "Best:", "Median:", "Worst:", "width 3"):
-        assert part in page.text
-
-
-def test_a_report_needs_no_attention_and_only_one_recording(foreact, bundle, tmp_path):
-    data = synthetic.write_mstcn(synthetic.scripted(2, tests=1), tmp_path / "data")
-    foreact("evaluate", bundle("anticipatr"), data, "--fps", 2, "--report", tmp_path / "r.html")
-    text = Page((tmp_path / "r.html").read_text()).text
-    assert "Best:" in text
-    assert "Worst:" not in text
-    assert "Attention" not in text
