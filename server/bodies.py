@@ -124,7 +124,7 @@ def _npy_header(header: bytes) -> tuple[tuple[int, ...], bool, np.dtype[Any]]:
 
 def _loads(text: Body) -> Any:
     if len(text) > 2 * SLICE_BYTES and text.count(b"[") + text.count(b"{") > MAX_CONTAINERS:
-        raise _too_large(f"expected at most {MAX_CONTAINERS} nested lists and objects, got more")
+        raise too_large(f"expected at most {MAX_CONTAINERS} nested lists and objects, got more")
     try:
         return orjson.loads(text)
     except orjson.JSONDecodeError as error:
@@ -206,15 +206,15 @@ def _check_field_counts(fields: dict[str, Any]) -> None:
 
 def _check_other(size: int) -> None:
     if size > MAX_OTHER_BYTES:
-        raise _too_large(
+        raise too_large(
             f"expected at most {MAX_OTHER_BYTES} bytes of JSON besides rows of features, got {size}"
         )
 
 
 def _check_count(frames: int) -> None:
     if frames > MAX_FRAMES:
-        raise _too_large(f"expected at most {MAX_FRAMES} frames, got more")
+        raise too_large(f"expected at most {MAX_FRAMES} frames, got more")
 
 
-def _too_large(message: str) -> ForeactError:
+def too_large(message: str) -> ForeactError:
     return ForeactError(f"{message}; {SEND_LESS}", code="too_large")

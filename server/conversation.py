@@ -19,6 +19,7 @@ from foreact.server.websocket import WebSocket
 
 START_SECONDS = 10.0
 MESSAGES_A_TURN = 16
+LARGE_BYTES = 8 << 10
 PARSED_SIZE = 20
 """A question or a vocabulary takes at most about this many times the bytes of its JSON."""
 NORMAL_CLOSE = 1000
@@ -45,7 +46,11 @@ class Conversation:
                 if (message := await socket.receive()) is None:
                     break
                 self._waiting_since = None
-                socket.send(await self._reply(*message))
+                if message[1] and _is_large_text(message[0]):
+                    async with self._replica.scheduler.large_text():
+                        socket.send(await self._reply(*message))
+                else:
+                    socket.send(await self._reply(*message))
                 del message  # An idle stream must not hold its last message.
                 count += 1
                 if not count % MESSAGES_A_TURN:
@@ -92,7 +97,8 @@ class Conversation:
                 prediction = await stream.push(read_float32(data, stream.width))
             else:
                 fields = await read_json(data)
-                if (kind := fields.get("type")) == "start":
+                kind = fields.get("type")
+                if kind == "start":
                     return self._start(fields, len(data))
                 if kind not in _TYPES:
                     expected = ", ".join(_TYPES)
@@ -181,3 +187,8 @@ class Conversation:
             access.check_key(self._replica.settings, self._key)
             raise InputError(f"expected a start message first, got {kind}", code="not_started")
         return self._stream
+
+
+def _is_large_text(data: Body) -> bool:
+    """Rows of features do not count: they are read into an array, a slice at a time."""
+    return len(data) > LARGE_BYTES and (b'"labels"' in data or b'"features"' not in data)

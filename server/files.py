@@ -13,10 +13,12 @@ from starlette.requests import Request
 from foreact.core.errors import ForeactError
 from foreact.core.protocol import FileOptions
 from foreact.server.bodies import Body
+from foreact.server.failures import busy
 from foreact.server.replica import Replica
 from foreact.server.upload import Upload
 
 READ_SECONDS = 60
+MAX_FILES = 8
 
 _PLAY_IT = "`foreact stream` plays a file of any size"
 
@@ -27,15 +29,21 @@ class FileReader:
 
     def __init__(self, replica: Replica) -> None:
         self._replica = replica
-        self._turn = asyncio.Lock()
+        self._turn, self._files = asyncio.Lock(), 0
 
     async def steps(self, options: FileOptions, request: Request) -> bytes:
         with Upload(self._replica, _PLAY_IT) as upload:
             body = await upload.read(int(request.headers.get("content-length", 0)), request.receive)
             model = self._replica.catalog.find(options.model).entry
             order = orjson.dumps({"model": model, "options": options.model_dump()})
-            async with self._turn:
-                return await asyncio.to_thread(_read, options.name, body, order)
+            if self._files >= MAX_FILES:
+                raise busy(f"{self._files} files are waiting to be read")
+            self._files += 1
+            try:
+                async with self._turn:
+                    return await asyncio.to_thread(_read, options.name, body, order)
+            finally:
+                self._files -= 1
 
 
 def _read(name: str, body: Body, order: bytes) -> bytes:

@@ -10,12 +10,18 @@ from foreact.core.errors import BundleError
 from foreact.core.prediction import Prediction
 from foreact.core.question import Question
 from foreact.runtime import load
+from foreact.runtime.job import Job
 from foreact.runtime.plan import check_size
 from foreact.server import metrics
+from foreact.server.bodies import too_large
 from foreact.server.settings import Settings
 from foreact.server.vocabulary import Vocabulary
 
 UNFAMILIAR = 0.01
+MAX_WIDENED = 4 << 20
+LIVE_STEPS = 4
+LIVE_WEIGHT = 0.25
+ORDINARY_CELLS = 60
 
 
 class LoadedModel:
@@ -38,6 +44,11 @@ class LoadedModel:
             model.anticipate(frames, fps=info.fps, horizon=min(info.step, info.max_horizon))
         except Exception as error:  # The back ends' exceptions share no base class.
             raise BundleError(f"{bundle} loads but does not answer: {error}") from None
+        ordinary = self.engine.plan(
+            Question(horizon=min(ORDINARY_CELLS * info.step, info.max_horizon))
+        )
+        weight = LIVE_STEPS / self.engine.steps_a_call + ordinary.cost
+        self._live_weight = max(2 * weight * len(ordinary.parts), LIVE_WEIGHT)
         self.published: dict[int, tuple[str, ...]] = {}
         """The input actions of the other versions published under its name, by their count."""
         self.pace: dict[str, float] = {}
@@ -68,13 +79,22 @@ class LoadedModel:
             and features.shape[1] != self.info.feature_dim
         ):
             vocabulary = self.vocabulary(self.published.get(features.shape[1]))
-        if vocabulary is None:
-            return features, labels
-        return vocabulary.scores(features), vocabulary.labels(labels)
+        if vocabulary is not None:
+            labels = vocabulary.labels(labels)
+            if features is not None:
+                self._check_widening(len(features), features.size)
+                features = vocabulary.scores(features)
+        if isinstance(labels, list) and (self.info.parallel or list in map(type, labels)):
+            self._check_widening(len(labels), 0)
+        return features, labels
 
     def asked(self, question: Question, vocabulary: Vocabulary | None) -> Question:
         check_size(self.info, question)
         return question if vocabulary is None else vocabulary.question(question)
+
+    def is_light(self, job: Job) -> bool:
+        """Whether it takes a small share of a graph call, or little more than a usual timeline."""
+        return job.plan is not None and job.weight * len(job.plan.parts) <= self._live_weight
 
     def count(self, prediction: Prediction, transport: str) -> None:
         self._answers[transport].inc()
@@ -82,3 +102,9 @@ class LoadedModel:
             self._unfamiliar.inc()
         for alert in prediction.alerts or ():
             self._alerts[alert.state].inc()
+
+    def _check_widening(self, frames: int, numbers: int) -> None:
+        """Each frame is about to become a row of scores, however few `numbers` came."""
+        width = self.info.feature_dim
+        if frames * width > max(MAX_WIDENED, 2 * numbers):
+            raise too_large(f"expected at most {MAX_WIDENED // width} such frames, got {frames}")

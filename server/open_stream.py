@@ -17,9 +17,8 @@ from foreact.runtime.forecaster import Forecaster
 from foreact.server.accuracy import Scorecard
 from foreact.server.bodies import matrix
 from foreact.server.channels import Sender
-from foreact.server.loaded_model import LoadedModel
+from foreact.server.loaded_model import LIVE_STEPS, LoadedModel
 from foreact.server.replica import Replica
-from foreact.server.scheduler import LIVE_STEPS
 
 LIGHT_NUMBERS = 1 << 14
 
@@ -144,7 +143,7 @@ class OpenStream:
             stop = pooler.step_of(pooler.frames)
             answer = before.frames >= self._answer_from or stop > pooler.step_of(self._answer_from)
             job = self._forecaster.job(observation, answer=answer)
-            await self._scheduler.submit(self.loaded, job, live=answer and len(steps) <= LIVE_STEPS)
+            await self._scheduler.submit(self.loaded, job, live=len(steps) <= LIVE_STEPS)
             if (prediction := self._forecaster.commit(job)) is not None:
                 self._scorecard.note(prediction)
             if self.sender is not None and info.input == "labels":

@@ -24,6 +24,7 @@ from foreact.core.protocol import Close
 from foreact.server import access, logs, metrics
 from foreact.server.dispatch import Dispatcher
 from foreact.server.heap import return_memory
+from foreact.server.http import Http
 from foreact.server.logs import log, log_exception
 from foreact.server.replica import Replica
 from foreact.server.settings import Settings
@@ -61,6 +62,7 @@ class _Server(uvicorn.Server):
             _for_other_sites(dispatcher.request, replica.settings.allow_hosts),
             interface="asgi3",
             lifespan="off",
+            http=Http,
             ws=partial(WebSocket, dispatcher.socket, self._budget),  # type: ignore[arg-type]
             log_config=None,
             log_level="warning",
@@ -139,7 +141,7 @@ class _Server(uvicorn.Server):
             for conversation in self._dispatcher.conversations:
                 conversation.review(now)
             for each in self.server_state.connections:
-                if isinstance(each, WebSocket):
+                if isinstance(each, WebSocket | Http):
                     each.review(now, self._replica.limits.transfer_seconds)
             self._drop_slow_readers(now)
             if self._budget.burst_ended():

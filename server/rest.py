@@ -8,7 +8,7 @@ from urllib.parse import parse_qsl
 import orjson
 from starlette.types import Receive
 
-from foreact.core.errors import ForeactError, InputError, parse, quoted
+from foreact.core.errors import InputError, parse, quoted
 from foreact.core.input.frames import observe_window
 from foreact.core.protocol import NPY, Window
 from foreact.core.question import Question
@@ -21,7 +21,6 @@ from foreact.server.upload import Upload, departed
 LARGE_BYTES = 4 << 20
 # Watching for a hang-up costs a task, which pays only if the request may wait or run for long.
 LONG_WAIT_SECONDS = 0.05
-MAX_QUERY_BYTES = 64 << 10
 
 _NPY = NPY.encode()
 _WITH_COMMAS = ("horizon", "quantiles", "output")
@@ -76,11 +75,6 @@ async def anticipate(
 def _read_query(query: bytes) -> tuple[Window, Question]:
     """The fields beside a .npy body. A list repeats its parameter, or has commas if it cannot
     hold names. `watch` and `groups` are JSON."""
-    if len(query) > MAX_QUERY_BYTES:
-        raise ForeactError(
-            f"expected a query of at most {MAX_QUERY_BYTES} bytes, got {len(query)}",
-            code="too_large",
-        )
     fields: dict[str, Any] = {}
     for name, value in parse_qsl(query.decode(errors="replace"), keep_blank_values=True):
         if name in _REPEATED:

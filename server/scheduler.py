@@ -8,18 +8,22 @@ import asyncio
 import math
 import time
 from collections import deque
+from collections.abc import AsyncIterator
+from contextlib import asynccontextmanager
 from dataclasses import dataclass
+from typing import Any
 
+import orjson
+
+from foreact.core.prediction import Prediction
 from foreact.runtime.job import Job, run_round
 from foreact.server import metrics
 from foreact.server.loaded_model import LoadedModel
 
-LIVE_STEPS = 4
-LIVE_WEIGHT = 0.25
-"""A job that takes more of a graph call than this is not a live step, whatever it asks."""
 MAX_BATCH = 64
 MAX_BEGUN = 16
 """Jobs hold their parts until they finish, so only this many take turns. The rest wait."""
+MAX_PARSED = 4
 SHORT_SECONDS = 0.02
 PACE_DECAY = 0.9
 
@@ -67,6 +71,7 @@ class Scheduler:
         self.live = Lane("live", calls=8)
         self.bulk = Lane("bulk", calls=1)
         self.long_pushes = asyncio.Semaphore(MAX_BEGUN)
+        self._parsed, self._parsing = asyncio.Semaphore(MAX_PARSED), asyncio.Lock()
         self._running = 0
         self._progressed = math.inf
         self._work = asyncio.Event()
@@ -84,12 +89,21 @@ class Scheduler:
         """The finished job, or its error. Cancelling the future drops the work that is left."""
         future: asyncio.Future[Job] = asyncio.get_running_loop().create_future()
         now, weight = time.monotonic(), job.weight
-        lane = self.live if live and weight <= LIVE_WEIGHT else self.bulk
+        lane = self.live if live and loaded.is_light(job) else self.bulk
         lane.tickets.append(Ticket(loaded, job, weight, now, future))
         if not self._work.is_set():
             self._progressed = now
             self._work.set()
         return future
+
+    @asynccontextmanager
+    async def large_text(self) -> AsyncIterator[None]:
+        """Parsed JSON is many times its text, so only a few large messages are in that form at
+        once. They are parsed apart, so that live steps go between."""
+        async with self._parsed:
+            async with self._parsing:
+                await _let_sockets_in()
+            yield
 
     async def run(self) -> None:
         live, bulk = self.live, self.bulk
@@ -99,9 +113,7 @@ class Scheduler:
                 if lane.tickets:
                     await self._turn(lane)
                     if live.tickets or bulk.tickets:
-                        # One pass of the loop reads the sockets; the next queues what they held.
-                        await asyncio.sleep(0)
-                        await asyncio.sleep(0)
+                        await _let_sockets_in()
             if not live.tickets and not bulk.tickets:
                 self._progressed = math.inf
                 self._work.clear()
@@ -134,10 +146,10 @@ class Scheduler:
             if not job.done:
                 ticket.queued += now - began
                 lane.tickets.insert(MAX_BEGUN, ticket)
-            elif job.error is None:
-                ticket.future.set_result(job)
-            else:
+            elif job.error is not None:
                 ticket.future.set_exception(job.error)
+            else:
+                ticket.future.set_result(job)
 
     async def _isolate(self, batch: list[Ticket]) -> None:
         """Something in the batch broke the back end: run each job alone, so only that one fails."""
@@ -150,8 +162,29 @@ class Scheduler:
                     ticket.future.set_exception(error)
 
 
+async def _let_sockets_in() -> None:
+    """One pass of the loop sends replies, the next reads, and the third queues what was read."""
+    for _ in range(3):
+        await asyncio.sleep(0)
+
+
 def _run(batch: list[Ticket]) -> float:
     """One round, which is all that a live step needs. Returns its CPU seconds."""
     began = time.thread_time()
     run_round(ticket.job for ticket in batch)
+    if (last := batch[-1]).weight > 1 and last.job.prediction is not None:
+        _encode_guesses(last.job.prediction)
     return time.thread_time() - began
+
+
+def _encode_guesses(prediction: Prediction) -> None:
+    """Replace the newest round's guesses by their JSON, but for each moment's likeliest.
+
+    All of a large answer's guesses together would stall the server, in orjson and in the garbage
+    collector.
+    """
+    for moment in reversed(prediction.at or ()):
+        guesses: list[Any] = moment.actions
+        if len(guesses) < 2 or isinstance(guesses[1], orjson.Fragment):
+            break
+        guesses[1:] = [orjson.Fragment(orjson.dumps(guesses[1:])[1:-1])]

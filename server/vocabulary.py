@@ -5,11 +5,9 @@ from typing import Any
 
 import numpy as np
 
-from foreact.core.errors import ForeactError, InputError, quoted
+from foreact.core.errors import InputError, quoted
 from foreact.core.info import Signature
 from foreact.core.question import Question
-
-MAX_NUMBERS = 4 << 20
 
 
 class Vocabulary:
@@ -36,16 +34,13 @@ class Vocabulary:
         self._ours = np.array([columns[name] for name in names if name in columns])
 
     def scores(self, rows: Any) -> Any:
-        if rows is None or not len(rows):
+        if not len(rows):
             return rows
         if rows.shape[1] != self.width:
             raise InputError(
                 f"features: expected a score for each of the {self.width} names in vocabulary, "
                 f"got {rows.shape[1]}"
             )
-        if len(rows) * self._model_width > max(MAX_NUMBERS, 2 * rows.size):
-            most = MAX_NUMBERS // self._model_width
-            raise ForeactError(f"expected at most {most} frames, got {len(rows)}", code="too_large")
         scores = np.zeros((len(rows), self._model_width), rows.dtype)
         scores[:, self._ours] = rows[:, self._theirs]
         return scores

@@ -51,7 +51,9 @@ class Talk:
 
 @contextmanager
 def socket(server, **options):
-    with connect(server.ws_url, proxy=None, max_size=None, **options) as connection:
+    with connect(
+        server.ws_url, proxy=None, max_size=None, ping_interval=None, **options
+    ) as connection:
         yield Talk(connection)
 
 

@@ -64,21 +64,22 @@ def test_of_two_streams_with_one_id_the_newest_is_followed(server):
         assert [events.next()[1] for _ in range(2)] == [first, second]
 
 
-def test_a_follower_that_falls_behind_skips_to_the_newest_and_slows_no_sender(server):
+def test_a_follower_that_falls_behind_skips_predictions_but_no_alert(server):
     large = {"horizon": [1 + step / 20 for step in range(600)], "output": "at", "top_k": 6}
+    large["watch"] = [{"name": "knife", "actions": ["cut"], "lead": 4, "threshold": 1e-6}]
     slow = sockets.socket()
     slow.setsockopt(sockets.SOL_SOCKET, sockets.SO_RCVBUF, 16384)
     with slow, stream(server, model=LABELS, stream="fast", **large) as talk:
         slow.connect(("127.0.0.1", server.port))
         slow.sendall(b"GET /streams/fast/events HTTP/1.1\r\nHost: localhost\r\n\r\n")
         eventually(lambda: server.metric("foreact_followers") == 1)
-        for _ in range(60):
-            talk(labels("take"))
+        replies = [talk(labels("cut" if step == 50 else "take")) for step in range(60)]
         lines = (line for line in slow.makefile("rb") if line.startswith(b"data: "))
-        got = [json.loads(next(lines)[6:])["frames"]]
-        while got[-1] < 60:
-            got.append(json.loads(next(lines)[6:])["frames"])
-    assert got == sorted(set(got))
+        got = [json.loads(next(lines)[6:])]
+        while got[-1] != replies[-1]:
+            got.append(json.loads(next(lines)[6:]))
+    assert got == [reply for reply in replies if reply in got]
+    assert [reply["frames"] for reply in got if reply["alerts"]] == [1, 51, 52]
     assert len(got) < 50
 
 

@@ -5,6 +5,7 @@ import psutil
 import pytest
 from websockets.exceptions import ConnectionClosed
 
+from foreact.server.http import MAX_HEAD_BYTES
 from tests.server.talk import (
     FEATURES,
     frames,
@@ -43,8 +44,8 @@ def no_stream_is_left(server):
     assert server.metric("foreact_stream_state_bytes") == 0
 
 
-def admitted(talk):
-    reply = talk(START)
+def admitted(talk, **question):
+    reply = talk(START | question)
     if reply["type"] == "error":
         assert (reply["error"]["code"], talk.closed()) == ("busy", (1013, "busy"))
     return reply["type"] == "ready"
@@ -94,6 +95,14 @@ def test_a_body_that_stops_arriving_is_given_up(server):
         assert connection.recv(100).startswith(b"HTTP/1.1 408")
 
 
+def test_headers_have_a_limit_and_a_deadline(server):
+    for head, answer in ((b"", b""), (b"GET /", b""), (b"GET / HTTP/1.1\r\nA: ", b"HTTP/1.1 400")):
+        with sockets.create_connection(("127.0.0.1", server.port), 60) as connection:
+            connection.sendall(head.ljust(MAX_HEAD_BYTES + 1 if answer else 0, b"a"))
+            with suppress(ConnectionResetError):
+                assert connection.recv(12) == answer
+
+
 def test_a_body_is_limited_even_if_it_declares_no_length(server):
     chunks = (b" " * 65536 for _ in range(17))
     assert problem(http.post(f"{server.url}/anticipate", content=chunks))[:2] == (413, "too_large")
@@ -105,12 +114,13 @@ def test_a_timeline_of_millions_of_steps_is_refused(server):
     assert (status, "timeline of at most" in message) == (422, True)
 
 
-def test_streams_are_limited_by_their_state_and_their_silence(bundle, local):
-    options = ["--max-state-mb", 1, "--idle-seconds", 3]
+def test_streams_are_limited_by_their_state_and_their_silence(bundle):
+    options = ["--max-state-mb", 1, "--idle-seconds", 2]
     with serving(bundle(input="features"), options=options) as server, ExitStack() as stack:
         mute, talks = stack.enter_context(socket(server)), []
-        while admitted(talk := stack.enter_context(socket(server))):
+        # Each question counts for about 140 KB.
+        while admitted(talk := stack.enter_context(socket(server)), exclude=["cut"] * 1000):
             talks.append(talk)
-        assert len(talks) >= (1 << 20) // (local.engine.empty.nbytes + 4096)
+        assert 5 <= len(talks) <= 7
         assert server.metric("foreact_stream_state_bytes") <= 1 << 20
         assert {talk.closed() for talk in (mute, *talks)} == {(1012, "idle")}

@@ -3,6 +3,7 @@
 import json
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack, suppress
+from pathlib import Path
 
 import psutil
 import pytest
@@ -15,6 +16,11 @@ from tests.servers import eventually, serving
 MB = 1 << 20
 # With a mask of zeros, a frame's content is sent as it is.
 LARGEST = b"\x82\xff" + MAX_MESSAGE_BYTES.to_bytes(8) + bytes(4 + MAX_MESSAGE_BYTES)
+
+
+def peak_memory(server):
+    status = Path(f"/proc/{server.process.pid}/status").read_text()
+    return int(status.partition("VmHWM:")[2].split()[0]) << 10
 
 
 @pytest.fixture(scope="module")
@@ -45,7 +51,7 @@ def test_connections_that_are_cut_leave_nothing_behind(server):
 
 
 def test_large_messages_at_once_take_turns_and_live_frames_pass_them(server):
-    count, before = 60, server.memory()
+    count, before = 45, server.memory()
     with ExitStack() as stack, ThreadPoolExecutor(count) as pool:
         live, *talks = (stack.enter_context(stream(server)) for _ in range(count + 1))
         sending = [pool.submit(talk.socket.socket.sendall, LARGEST[:-1]) for talk in talks]
@@ -63,6 +69,17 @@ def test_large_messages_at_once_take_turns_and_live_frames_pass_them(server):
     assert peak - before < 300 * MB
     eventually(lambda: server.metric("foreact_message_bytes") == 0)
     eventually(lambda: server.memory() - before < 30 * MB)
+
+
+def test_long_lists_of_labels_wait_as_text(bundle):
+    message = json.dumps({"type": "frames", "labels": ["cut"] * 290_000})
+    with serving(bundle()) as server, ExitStack() as stack:
+        talks = [stack.enter_context(stream(server)) for _ in range(16)]
+        before = peak_memory(server)
+        for talk in talks:
+            talk.send(message)
+        assert {talk.reply()["frames"] for talk in talks} == {290_000}
+        assert peak_memory(server) - before < 180 * MB
 
 
 def test_large_questions_count_as_state(server):

@@ -179,6 +179,14 @@ def test_a_tiny_request_cannot_order_more_than_a_context_of_work(server):
         assert_same(answer["timeline"], expected["timeline"])
 
 
+def test_a_narrow_vocabulary_cannot_order_a_wide_array(server):
+    scores = np.ones((1_000_000, 1), np.uint8)
+    assert problem(post_npy(server, scores, model=LABELS, vocabulary="cut"))[:2] == (
+        413,
+        "too_large",
+    )
+
+
 def test_a_body_too_large_is_refused_before_it_is_sent(server):
     with socket.create_connection(("127.0.0.1", server.port), 60) as connection:
         connection.sendall(

@@ -175,3 +175,9 @@ def test_a_streams_own_names_are_matched_to_the_version_and_unknown_ones_do_no_h
     for model, wrong in ((FEATURES, names), (LABELS, ["cut", "cut"]), (LABELS, ["none"])):
         refusal = post(server, model=model, vocabulary=wrong, features=own)
         assert problem(refusal)[2].startswith("vocabulary: expected")
+
+
+def test_a_large_answer_is_whole(server, local):
+    large = {"horizon": [1 + step / 20 for step in range(1024)], "output": "at", "top_k": 6}
+    with stream(server, model=FEATURES, **large) as talk:
+        assert_same(talk(frames(3)), local.anticipate(frames(3), fps=1, **large))
