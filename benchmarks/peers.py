@@ -1,45 +1,51 @@
-"""foreact beside mosec and plain FastAPI: `tos` at the paper's sizes, on the same weights.
+"""foreact beside mosec and plain FastAPI, on the same weights, and beside a bare WebSocket echo.
 
-Each server has one core, and the load another. `python -m benchmarks.peers [WORD]` runs the
-servers whose names hold WORD.
+Each server has one core, and the load another. `python -m benchmarks.peers [WORD]` runs the rows
+whose names hold WORD. `--build` only makes what they need. `--beside PROGRAM` adds a row for
+another installed `foreact`, with its own default model.
 """
 
-import gc
-import io
+import argparse
 import json
 import os
-import resource
 import signal
 import subprocess
 import sys
 import time
-from contextlib import contextmanager
+from contextlib import ExitStack, contextmanager
 from importlib import metadata
 from pathlib import Path
 
 import numpy as np
-import orjson
 import uvloop
 
-from benchmarks import load
-from benchmarks.paper_tos import FEATURES, STEPS, bundle, graph
+from benchmarks import load, whole_window
+from benchmarks.cases import (
+    DEFAULT,
+    DEFAULT_ALL,
+    MAX_STREAMS,
+    PAPER_ONE,
+    PAPER_TIMELINE,
+    PINNED,
+    foreact,
+    prepare,
+)
 from benchmarks.untrained import ROOT
-from tests.servers import FOREACT, eventually, free_port, listens, serving
+from foreact.core.manifest import Manifest
+from tests.servers import FOREACT, eventually, free_port, listens
 
-LIMIT_MS, SECONDS, LIGHT = 50, 3, 64
-CORES = sorted(os.sched_getaffinity(0))
-PINNED = ("taskset", "--cpu-list", str(CORES[0]))
-WINDOW = np.random.default_rng(0).standard_normal((STEPS, FEATURES), np.float32)
-QUESTIONS = {1: {"horizon": 10, "output": "at"}, 60: {"horizon": 60, "output": "timeline"}}
+LIMIT_MS, SECONDS, LIGHT, ECHOED = 50, 2, 64, 128
 PEERS = {"mosec": ("mosec", 1), "mosec, batches": ("mosec", 8), "fastapi": ("fastapi", 1)}
-# Each case: how foreact is asked, its horizons, the peer's graph and body, and the ratio aimed at.
-CASES = {
-    "streams, one horizon": ("stream", 1, "plain", "raw", 10),
-    "streams, 60 s timeline": ("stream", 60, "plain", "raw", 40),
-    "REST, binary": ("raw", 1, "plain", "raw", 2.5),
-    "REST, JSON": ("json", 1, "plain", "json", 1.5),
-    "control: streams": ("stream", 1, "factored", "raw", 2),
-    "control: REST": ("raw", 1, "factored", "raw", 0.9),
+# Each row: its case, how foreact is asked, the peers' graph and body, and the ratio aimed at.
+ROWS = {
+    "default: streams, 60 s timeline": (DEFAULT, "stream", "default", "labels", 10),
+    "default: with when and next": (DEFAULT_ALL, "stream", "default", "labels", 10),
+    "paper: streams, one horizon": (PAPER_ONE, "stream", "plain", "raw", 20),
+    "paper: streams, 60 s timeline": (PAPER_TIMELINE, "stream", "plain", "raw", 100),
+    "paper: REST, binary": (PAPER_ONE, "raw", "plain", "raw", 4),
+    "paper: REST, JSON": (PAPER_ONE, "json", "plain", "json", 2),
+    "control: streams": (PAPER_ONE, "stream", "factored", "raw", 6),
+    "control: REST": (PAPER_ONE, "raw", "factored", "raw", 1.1),
 }
 
 
@@ -56,126 +62,184 @@ def peer_python():
 
 
 @contextmanager
-def peer(name, form, horizons, body):
-    port = free_port()
-    settings = {"GRAPH": graph(form), "HORIZONS": horizons, "BODY": body}
-    settings |= {"PEER": PEERS[name][0], "BATCH": PEERS[name][1], "OPENBLAS_NUM_THREADS": 1}
+def peer(kind, batch=1, **settings):
+    port, script = free_port(), Path(__file__).with_name("peer_server.py")
     options = ["--port", str(port), "--address", "127.0.0.1", "--timeout", "30000"]
-    script = Path(__file__).with_name("peer_server.py")
+    settings = json.dumps({"kind": kind, "batch": batch, **settings}, default=str)
     with subprocess.Popen(
         [*PINNED, peer_python(), script, *options, "--log-level", "error"],
-        env=os.environ | {key: str(value) for key, value in settings.items()},
+        env=os.environ | {"PEER": settings, "OPENBLAS_NUM_THREADS": "1"},
         stdout=subprocess.DEVNULL,
         stderr=subprocess.DEVNULL,
         start_new_session=True,
     ) as process:
         try:
             eventually(lambda: listens(port))
-            time.sleep(1)  # mosec listens before its worker has loaded.
             yield process.pid, port
         finally:
             os.killpg(process.pid, signal.SIGKILL)
 
 
-@contextmanager
-def foreact():
-    options = {"FOREACT_MAX_STREAMS": 10_000}
-    with serving(bundle(), command=(*PINNED, *FOREACT), env=options) as server:
-        yield server.process.pid, server.port
-
-
-def request(port, body, horizons, ours, window=WINDOW):
-    question = QUESTIONS[horizons]
-    if body == "json":
-        fields = {"features": window, "fps": 1, **question}
-        content = orjson.dumps(fields, option=orjson.OPT_SERIALIZE_NUMPY)
-        return load.post(port, "/anticipate", "application/json", content)
-    if not ours:
-        return load.post(port, "/anticipate", "application/octet-stream", window.tobytes())
-    np.save(file := io.BytesIO(), window)
-    query = "&".join(f"{key}={value}" for key, value in question.items())
-    return load.post(port, f"/anticipate?fps=1&{query}", "application/x-npy", file.getvalue())
-
-
-async def exercise(pid, port, body, horizons, ours):
-    """The answer to `WINDOW`, the result at a light load, and that at the highest rate."""
-    start, streaming = {"fps": 1, **QUESTIONS[horizons]}, body == "stream"
-    if streaming:
-        sockets = await load.open_streams(port, 1, start, WINDOW)
-        message = load.frame(WINDOW[0].tobytes())
-    else:
-        sockets = [await load.connect(port) for _ in range(64)]
-        message = request(port, body, horizons, ours)
-        for _ in range(3):
-            sockets[0].send(message, time.perf_counter())
-            await load.settled(sockets)
-    answer = json.loads(sockets[0].last)
-
-    async def at(rate):
-        if streaming and len(sockets) < round(rate):
-            sockets.extend(
-                await load.open_streams(port, round(rate) - len(sockets), start, WINDOW[:10])
-            )
-        return await load.measure(pid, sockets, message, rate, SECONDS, shared=not streaming)
-
-    if not streaming and (alone := sockets[0].latencies[-1][1]) > LIMIT_MS / 1000:
-        # No rate meets the limit, so report it at half its capacity.
-        return answer, None, await at(0.5 / alone)
-    light = best = await at(LIGHT)
-    low, high = LIGHT, None
-    # Batching makes answers cheaper as the rate grows, so climb by the latest cost, then bisect.
-    while high is None or high / low > 1.12:
-        rate = max(900 / best.cpu_ms, 1.15 * low) if high is None else (low + high) / 2
+async def highest(at, cost):
+    """The result at the highest rate, within 12 %, whose p99 is under the limit."""
+    best, low, high, rate = None, None, None, 850 / cost
+    while low is None or high is None or high / low > 1.12:
+        rate = min(rate, MAX_STREAMS)
+        result = await at(rate)
         # A second try, so that one hiccup of the machine does not set a server's rate.
-        if (result := await at(rate)).p99_ms < LIMIT_MS or (
-            result := await at(rate)
-        ).p99_ms < LIMIT_MS:
+        if LIMIT_MS <= result.p99_ms < 4 * LIMIT_MS:
+            result = await at(rate)
+        if result.p99_ms < LIMIT_MS:
             best, low = result, rate
         else:
             high = rate
+        if low == MAX_STREAMS or (low is None and rate < 100 / cost):
+            break
+        rate = rate / 1.25 if low is None else rate * 1.12 if high is None else (low + high) / 2
+    return best or result
+
+
+class Caller:
+    """Whole windows, on connections that stay open."""
+
+    def __init__(self, pid, port, message):
+        self.pid, self.port, self.message = pid, port, message
+
+    async def begin(self):
+        self.sockets = [await load.connect(self.port) for _ in range(64)]
+        # mosec listens before its worker has loaded.
+        for _ in range(3):
+            self.sockets[0].send(self.message, time.perf_counter())
+            await load.settled(self.sockets)
+        self.answer, self.alone = json.loads(self.sockets[0].last), self.sockets[0].latencies[-1][1]
+        self.cost = await load.saturate(self.pid, self.sockets[:16], self.message, 0.5)
+        return self
+
+    async def at(self, rate):
+        return await load.measure(self.pid, self.sockets, self.message, rate, SECONDS, shared=True)
+
+    async def best(self):
+        if self.alone > LIMIT_MS / 1000:
+            return await self.at(0.5 / self.alone)  # No rate meets the limit.
+        return await highest(self.at, self.cost)
+
+
+async def streaming(pid, port, case):
+    """The answer to the case's window, and the results at a light load and at the highest."""
+    sockets, before = await case.open_streams(port, 1, past=len(case.window)), load.memory_mb(pid)
+    answer = json.loads(sockets[0].last)
+
+    async def at(rate):
+        sockets.extend(await case.open_streams(port, round(rate) - len(sockets)))
+        return await load.measure(pid, sockets, case.step, rate, SECONDS)
+
+    light = await at(LIGHT)
+    best = await highest(at, await load.saturate(pid, sockets, case.step, 0.5))
+    print(f"  {(load.memory_mb(pid) - before) * 1000 / len(sockets):.0f} KB a stream")
     return answer, light, best
 
 
-def chances(answer):
-    guesses = answer["timeline"] if "timeline" in answer else answer["at"][0]["actions"]
-    return [(guess["action"], guess["probability"]) for guess in (answer["current"], *guesses)]
+async def ours(case, how, bundle, command=FOREACT):
+    with foreact(bundle, command) as server:
+        pid, port = server.process.pid, server.port
+        if how == "stream":
+            answer, light, best = await streaming(pid, port, case)
+        else:
+            caller = await Caller(pid, port, case.request(port, how)).begin()
+            answer, light, best = caller.answer, await caller.at(LIGHT), await caller.best()
+    print(f"  {'foreact':15} highest {best}\n  {'':15} light   {light}", flush=True)
+    return answer, best
 
 
-def prepare():
-    """Build the models, then keep this process out of the servers' way."""
-    resource.setrlimit(resource.RLIMIT_NOFILE, (resource.getrlimit(resource.RLIMIT_NOFILE)[1],) * 2)
-    graph("plain")
-    os.sched_setaffinity(0, CORES[-1:])
-    gc.disable()  # Its pauses would count as the server's.
+async def theirs(case, form, body):
+    """The peer that is cheapest when it is kept full, at its highest rate."""
+    manifest = Manifest.read(case.bundle())
+    settings = {"graph": whole_window.graph(form), "body": body, **case.question}
+    settings |= {"actions": manifest.actions, "knots": manifest.knots}
+
+    def request(port):
+        if body == "json":
+            return case.request(port, body)
+        window = case.window.argmax(1).astype(np.int64) if body == "labels" else case.window
+        return load.post(port, "/anticipate", "application/octet-stream", window.tobytes())
+
+    with ExitStack() as stack:
+        callers = {}
+        for name, (kind, batch) in PEERS.items():
+            pid, port = stack.enter_context(peer(kind, batch, **settings))
+            callers[name] = await Caller(pid, port, request(port)).begin()
+        print("  kept full:", ", ".join(f"{name} {it.cost:.3f} ms" for name, it in callers.items()))
+        name, caller = min(callers.items(), key=lambda item: item[1].cost)
+        print(f"  {name:15} highest {(best := await caller.best())}", flush=True)
+        if caller.alone < 1 / LIGHT:
+            print(f"  {'':15} light   {await caller.at(LIGHT)}")
+    return [caller.answer for caller in callers.values()], best
 
 
-def main(word=""):
-    prepare()
-    runs = {}
-    for how, horizons, form, body, _ in CASES.values():
-        runs["foreact", how, horizons] = foreact, ()
-        for name in PEERS:
-            runs[f"{name}, {form}", body, horizons] = peer, (name, form, horizons, body)
-    costs, answers = {}, {}
-    for (name, body, horizons), (server, arguments) in runs.items():
-        title = f"{name}, {body}, {horizons}"
-        if word not in title:
-            continue
-        with server(*arguments) as (pid, port):
-            answer, light, best = uvloop.run(exercise(pid, port, body, horizons, server is foreact))
-        expected = answers.setdefault(horizons, chances(answer))
-        for (a, p), (b, q) in zip(chances(answer), expected, strict=True):
-            assert a == b and abs(p - q) < 1e-4, f"{title} answers differently"
-        costs[name, body, horizons] = best.cpu_ms
-        print(f"{title:36} highest {best}\n{'':36} light   {light or 'beyond it'}", flush=True)
-    for case, (how, horizons, form, body, target) in () if word else CASES.items():
-        cost, name = min((costs[f"{name}, {form}", body, horizons], name) for name in PEERS)
-        ours = costs["foreact", how, horizons]
+async def beside_echo():
+    async def costs(pid, sockets):
+        await load.saturate(pid, sockets, DEFAULT.step, 0.5)
+        paced = await load.measure(pid, sockets, DEFAULT.step, ECHOED, SECONDS)
+        return await load.saturate(pid, sockets, DEFAULT.step, SECONDS), paced.cpu_ms
+
+    with peer("echo") as (pid, port):
+        echo = await costs(pid, await load.open_streams(port, ECHOED, {}))
+    with foreact(DEFAULT.bundle()) as server:
+        own = await costs(server.process.pid, await DEFAULT.open_streams(server.port, ECHOED))
+    for pace, a, b in zip(("kept full", "once a second"), own, echo, strict=True):
         print(
-            f"{case:24} {name:15} {cost:8.3f} ms / {ours:.3f} ms "
-            f"= {cost / ours:5.1f}x (aim {target}x)"
+            f"{ECHOED} streams, {pace}: {a:.3f} ms / echo {b:.3f} ms = {a / b:.1f}x (aim 6x at most)"
         )
 
 
+def assert_alike(ours, theirs):
+    """Whatever a peer answers, foreact answers too."""
+    if isinstance(theirs, dict):
+        for name, value in theirs.items():
+            assert_alike(ours[name], value)
+    elif isinstance(theirs, list):
+        for pair in zip(ours, theirs, strict=True):
+            assert_alike(*pair)
+    else:
+        assert ours == theirs or abs(ours - theirs) < 1e-4 * max(ours, 1), (ours, theirs)
+
+
+async def compare(rows, arguments):
+    own, other, lines = {}, {}, []
+    for name, (case, how, form, body, aim) in rows.items():
+        print(name)
+        if (case, how) not in own:
+            own[case, how] = await ours(case, how, case.bundle())
+        if (case, form, body) not in other:
+            other[case, form, body] = await theirs(case, form, body)
+        (answer, best), (answers, peers) = own[case, how], other[case, form, body]
+        assert_alike([answer] * len(answers), answers)
+        costs = f"{peers.cpu_ms:8.3f} ms / {best.cpu_ms:.3f} ms"
+        lines.append(f"{name:32} {costs} = {peers.cpu_ms / best.cpu_ms:5.1f}x (aim {aim}x)")
+    if arguments.beside and (DEFAULT, "stream") in own:
+        print(arguments.beside)
+        _, base = await ours(DEFAULT, "stream", "breakfast-tos", (arguments.beside,))
+        rate = own[DEFAULT, "stream"][1].rate
+        lines.append(f"streams a core: {rate:.0f} / {base.rate:.0f} = {rate / base.rate:.1f}x")
+    print(*lines, sep="\n")
+    if arguments.word in "echo":
+        await beside_echo()
+
+
+def main():
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("word", nargs="?", default="")
+    parser.add_argument("--build", action="store_true")
+    parser.add_argument("--beside", metavar="PROGRAM")
+    arguments = parser.parse_args()
+    rows = {name: row for name, row in ROWS.items() if arguments.word in name}
+    peer_python()
+    for _, _, form, *_ in rows.values():
+        whole_window.graph(form)
+    if not arguments.build:
+        prepare()
+        uvloop.run(compare(rows, arguments))
+
+
 if __name__ == "__main__":
-    main(*sys.argv[1:])
+    main()
