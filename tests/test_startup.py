@@ -1,7 +1,10 @@
 import subprocess
 import sys
 
+from typer.testing import CliRunner
+
 import foreact
+from foreact.cli.main import app
 
 
 def imported(code):
@@ -10,8 +13,11 @@ def imported(code):
 
 
 def test_the_command_line_starts_without_the_slow_imports():
-    version = "import foreact.cli.main as cli; cli.app(['--version'], standalone_mode=False)"
-    assert imported(version) == ["foreact", foreact.__version__]
+    assert not imported("import foreact.cli.main")
+
+
+def test_the_command_line_has_the_packages_version():
+    assert CliRunner().invoke(app, ["--version"]).stdout == f"foreact {foreact.__version__}\n"
 
 
 def test_only_training_imports_torch():
