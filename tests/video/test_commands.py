@@ -51,7 +51,7 @@ def after(folder, seconds):
 def test_a_video_is_answered_like_its_features(folder):
     source = folder / "clip.mp4", "--backbone", folder / "backbone"
     assert_same(run("predict", folder / "bundle", *source), ([after(folder, 6)], None))
-    until = run("predict", folder / "bundle", *source, "--until", 2.5)
+    until = run("predict", folder / "bundle", folder / "clip.mp4", "--until", 2.5)
     assert_same(until, ([after(folder, 2.5)], None))
     with serving(folder / "bundle") as server:
         streamed = run("stream", *source, "--url", server.url, "--speed", 0)

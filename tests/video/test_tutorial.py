@@ -1,17 +1,34 @@
+import csv
 import re
 
 from tests import pages
 from tests.servers import free_port
 
+CAMERA_MACHINE = """
+mkdir absent
+for module in torch transformers onnx huggingface_hub PIL; do
+    echo "raise ModuleNotFoundError(name='$module')" > absent/$module.py
+done
+export PYTHONPATH=$PWD/absent FOREACT_CACHE=$PWD/empty
+unset FOREACT_BACKBONE
+"""
 
-def test_the_tutorial_runs_as_written_and_its_model_beats_repeat(tmp_path, backbone):
+
+def test_the_tutorial_ends_in_a_timely_alert_and_streams_without_torch(tmp_path, backbone):
     port = free_port()
     env = {
         "FOREACT_BACKBONE": backbone,
         "FOREACT_PORT": str(port),
         "FOREACT_URL": f"http://127.0.0.1:{port}",
     }
-    printed = pages.run(pages.blocks("docs/tutorial.md"), tmp_path, env=env)
-    scores = re.findall(r"^(model|repeat): (\d+) of (\d+) right$", printed[-1], re.MULTILINE)
-    right = {name: int(count) / int(total) for name, count, total in scores}
-    assert right["model"] > max(0.6, right["repeat"] + 0.3)
+    commands = [
+        CAMERA_MACHINE + block if block.startswith("foreact serve") else block
+        for block in pages.blocks("docs/tutorial.md")
+    ]
+    printed = "".join(pages.run(commands, tmp_path, env=env))
+    assert 'beats "repeat"' in printed
+    assert re.findall(r"ALERT paint (\w+)", printed) == ["raised", "began"]
+    [raised] = re.findall(r"^(\d+) s: bring the paint$", printed, re.MULTILINE)
+    rows = csv.DictReader((tmp_path / "new/annotations.csv").read_text().splitlines())
+    [began] = [float(row["start"]) for row in rows if row["action"] == "paint"]
+    assert 2 <= began - int(raised) <= 9
