@@ -62,7 +62,9 @@ def write_log(folder: Path, megabytes: int) -> None:
     with (folder / "features/log.csv").open("wb") as file:
         while file.tell() < megabytes * 1e6:
             times = (done + np.arange(100_000) + rng.uniform(-0.2, 0.2, 100_000)) / 100
-            table = pa.table({"time": times.round(4), **readings}).filter(rng.random(100_000) > 0.05)
+            table = pa.table({"time": times.round(4), **readings}).filter(
+                rng.random(100_000) > 0.05
+            )
             pyarrow.csv.write_csv(table, file, pyarrow.csv.WriteOptions(include_header=not done))
             done += 100_000
     (folder / "annotations.csv").write_text(f"video,start,end,action\nlog,0,{done / 100},a\n")
@@ -73,6 +75,7 @@ def read_log(folder: Path, bare: bool) -> tuple[float, float, float]:
 
     import foreact.core.readers.logs  # noqa: F401 - loading it is not reading
 
+    pyarrow.array([0.0])  # Arrow loads pandas at its first array, if that is installed.
     began, working = time.perf_counter(), time.process_time()
     pyarrow.csv.read_csv(folder / "features/log.csv") if bare else read_dataset(folder)
     memory = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss / 1024

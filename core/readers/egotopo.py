@@ -124,7 +124,8 @@ def _read_side(
     if file.exists():
         ends = [(frames, name) for _, name, (frames,) in _read_rows(file, [MAX_FRAMES], problems)]
     else:
-        ends = sorted((numbers[1], name) for _, name, numbers in listed)
+        # A row of totals would pass for a video, but these are all numbered.
+        ends = sorted((numbers[1], name) for _, name, numbers in listed if not name.isalpha())
         options.notes.append(f"without {file.name}, each video ends with its last segment")
     lengths = {name: max(round(frames * scale), 1) for frames, name in ends}
     segments: dict[str, list[tuple[int, ...]]] = {name: [] for name in sorted(lengths)}

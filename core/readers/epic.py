@@ -6,6 +6,7 @@ from pathlib import Path
 from foreact.core.dataset import Dataset
 from foreact.core.readers import plain
 from foreact.core.readers.annotations import OPTIONAL, REQUIRED, check_rows, find_table
+from foreact.core.readers.cells import NUMBER, number, respelled
 from foreact.core.readers.options import Options
 from foreact.core.readers.problems import Problems
 from foreact.core.readers.splits import ALL, choose_split
@@ -38,7 +39,7 @@ def read(path: Path, options: Options) -> Dataset:
         for table in tables:
             more = {"track": track, "split": OFFICIAL[table.name] if len(tables) > 1 else ""}
             rows += [
-                (where, row | more | {"action": names.get(row["action"], row["action"])})
+                (where, row | more | {"action": names.get(_number(row["action"]), row["action"])})
                 for where, row in read_table(table, columns, OPTIONAL, problems).rows
             ]
     annotations = check_rows([Table(rows)], options, problems)
@@ -66,8 +67,13 @@ def class_names(folder: Path, kind: str, edition: str = "EPIC") -> dict[str, str
     for place in (folder, folder.absolute().parent):
         if (path := place / f"{edition}_{kind}_classes.csv").is_file():
             columns = {"id": (f"{kind}_id", "id"), "name": ("class_key", "key")}
-            return {row["id"]: row["name"] for row in _rows(path, columns)}
+            return {_number(row["id"]): row["name"] for row in _rows(path, columns)}
     return {}
+
+
+def _number(cell: str) -> str:
+    """A spreadsheet may save the class 7 as 7.0."""
+    return f"{number(cell, '.,'):g}" if NUMBER.fullmatch(respelled(cell)) else cell
 
 
 def _tables(path: Path) -> list[Path]:
@@ -91,7 +97,7 @@ def _names(tables: list[Path], kind: str, options: Options) -> dict[str, str]:
     )
     columns = {"id": (f"{kind}_class",), "name": (kind,)}
     rows = [row for table in tables for row in _rows(table, columns)]
-    return {row["id"]: row["name"] for row in reversed(rows)}
+    return {_number(row["id"]): row["name"] for row in reversed(rows)}
 
 
 def _folds(table: Path) -> dict[str, list[str]]:

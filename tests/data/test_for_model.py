@@ -6,8 +6,9 @@ from foreact.core.errors import DataError
 from foreact.core.info import Backbone
 from foreact.core.readers import read_dataset
 from foreact.core.readers.for_model import fit_to_model
-from foreact.training.config import TrainConfig, make_signature
-from foreact.training.retrain.pool import merge
+from foreact.training.choices import make_signature
+from foreact.training.config import make_config
+from foreact.training.retrain.merging import merge
 from tests import synthetic
 from tests.data.files import HEADER, write
 from tests.evaluation.known import echo
@@ -23,7 +24,7 @@ def read_for(model, path, fps=None):
 
 def model_of(dataset):
     """The manifest that training on `dataset` would leave."""
-    signature = make_signature(dataset, TrainConfig())
+    signature = make_signature(dataset, make_config())
     return echo("a", trained_on=dataset.train).manifest.model_copy(update=dict(signature))
 
 
@@ -68,7 +69,7 @@ def test_columns_come_in_the_order_that_the_model_learned(tmp_path):
 
     merged, entries = merge([read(old, 2), read(new, 2)])
     assert merged.columns == ("x", "y")
-    assert [entry.recording.frames()[0].tolist() for entry in entries] == [[1, 2]] * 2
+    assert [each.frames()[0].tolist() for each in entries] == [[1, 2]] * 2
 
 
 def test_features_from_another_backbone_are_refused(tmp_path):

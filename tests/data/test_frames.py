@@ -51,6 +51,7 @@ def test_features_read_alike_however_they_were_saved(tmp_path, content):
         ("time,x,y,z\n1,1,2,3\n0,1,2,3\n", "line 3: .* in the order of 'time', got 0 after 1"),
         ("time\n0\n1\n", "line 2: expected features, got none"),
         ("x,y,z\n1,2,3\nTotal,2,3\n", "line 3, column 'x': expected a number, got 'Total'"),
+        ("who,x,y,z\nAl,1,2,3\nAl,1,2,3\nSum,2,4,6\n", "line 4, column 'who'"),
         ("1,2,3\n1,2\n1,2,3\n", "line 2: expected 3 numbers, got 2"),
         ("x,y,z\n0,5,1,25,3,0\n0,6,1,25,3,0\n", "line 2: expected 3 cells like the header, got 6"),
         ("1.5\t1,234\t3\n", "line 1, column 2: .* cannot be a thousands mark"),

@@ -50,3 +50,10 @@ def test_a_bundle_is_described_and_its_damage_found(bundle, tmp_path):
 
 def test_an_embedded_bundle_goes_by_its_name():
     assert json.loads(inspect("breakfast-tos", "--json").stdout)["name"] == "breakfast-tos"
+
+
+def test_it_names_the_columns_that_it_kept_and_the_other_tracks(tmp_path):
+    table = "video,start,end,action,tier\na,0,2,cut,task\na,0,1,part,gaze\n"
+    write(tmp_path, {"annotations.csv": table, "features/a.csv": "time,x,note\n0,1,ok\n1,2,ok\n"})
+    found = json.loads(inspect(tmp_path, "--track", "task", "--json").stdout)
+    assert (found["columns"], found["parallel"]) == (["x"], {"part": 1})

@@ -1,5 +1,6 @@
 """A log's rows as numbers, a few megabytes at a time."""
 
+import re
 from collections import deque
 from collections.abc import Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
@@ -24,6 +25,7 @@ from foreact.core.rows import Floats
 
 BLOCK_BYTES, AHEAD = 1 << 22, 2
 MAX_CELL_LINES = 100
+_TOTAL = re.compile(r"\W*(total|sum|mean|average)\W*", re.IGNORECASE)
 _NULLS = sorted({form(each) for each in MISSING for form in (str, str.upper, str.title)} | {"NaN"})
 
 
@@ -69,7 +71,16 @@ class Parser:
                     lines = range(self.line, self.line + len(table))
                     self.line += len(table)
                 if lines:
+                    if not waiting:
+                        self._refuse_totals(text, lines[-1])
                     yield self._block(table, lines)
+
+    def _refuse_totals(self, text: bytes, line: int) -> None:
+        """The word may stand in a column that is not otherwise read."""
+        header, last = self.header, text.rstrip().rpartition(b"\n")[2].decode(errors="replace")
+        for place, cell in enumerate(last.split(header.separator)[: len(header.names)]):
+            if _TOTAL.fullmatch(cell) and all(row[place] != cell for row in header.sample[:-1]):
+                raise header.fault(line, place, "a reading", cell)
 
     def _block(self, table: Any, lines: Sequence[int]) -> Block:
         features = np.full((len(self.roles.features), len(lines)), np.nan, np.float32)

@@ -21,8 +21,8 @@ HEAD_BYTES, HEAD_LINES = 1 << 15, MAX_TITLE_ROWS + 40
 # But not a spreadsheet's #N/A or #DIV/0!, which stands for a number.
 _COMMENT = re.compile(r'"?(//|#(?!N/A|[A-Z/0]+[!?]))')
 _RATE = re.compile(r"(?:update|sampl\w+) (?:rate|frequency)\W*(\d+\.?\d*) ?Hz", re.IGNORECASE)
-_WITH_UNIT = re.compile(r"-?\d+[.,]\d+ ?[^\d\s.,;|][^\s,;|]{0,5}")
-"""It is refused as a number, rather than left out as text."""
+_SPOILED = re.compile(r"-?\d+[.,]\d+ ?[^\d\s.,;|][^\s,;|]{0,5}|#[A-Z/0]+[!?]")
+"""A number with a unit, or a spreadsheet's error. It is refused, not left out as text."""
 _STAMP = re.compile(STAMP)
 
 
@@ -69,24 +69,18 @@ def read_header(path: Path, blocks: Iterator[bytes]) -> tuple[Header, Iterator[b
     line = numbered[first][0]
     names = _names(path, lines[: line - 1], separator, _padded(rows[first:], width))
     sample, kinds = _padded(rows[first:], len(names)), _kinds(judged[first:], len(names))
-    numbers = (
-        row[p] for row in sample[:HEAD_LINES] for p, each in enumerate(kinds) if each == "number"
-    )
+    numeric = [place for place, each in enumerate(kinds) if each == "number"]
+    marks = decimal_marks((row[p] for row in sample[:HEAD_LINES] for p in numeric), separator)
     rate = _RATE.search("\n".join(lines[: line - 1]))
-    fps = float(rate[1]) or None if rate else None
-    header = Header(
-        path, separator, names, kinds, decimal_marks(numbers, separator), fps, line, sample
-    )
-    rest = (
-        top.removeprefix("\ufeff".encode()) if line == 1 else top[sum(map(len, head[: line - 1])) :]
-    )
-    return header, chain([rest], blocks)
+    fps = float(rate[1]) if rate and float(rate[1]) else None
+    rest = top[sum(map(len, head[: line - 1])) :].removeprefix("\ufeff".encode())
+    return Header(path, separator, names, kinds, marks, fps, line, sample), chain([rest], blocks)
 
 
 def kind(cell: str) -> str:
     """`number`, `flag`, `stamp` (with a time of day), `text`, or nothing for a missing value."""
     cell = respelled(cell)
-    if NUMBER.fullmatch(cell) or GROUPED.fullmatch(cell) or _WITH_UNIT.fullmatch(cell):
+    if NUMBER.fullmatch(cell) or GROUPED.fullmatch(cell) or _SPOILED.fullmatch(cell):
         return "number"
     if cell.lower() in MISSING:
         return ""
@@ -113,9 +107,8 @@ def _separator(path: Path, lines: list[str]) -> str:
 
 
 def _has_separating_comma(cell: str) -> bool:
-    return bool(re.search(r"\d,|,-?\d", cell)) and (
-        cell.endswith(",") or not NUMBER.fullmatch(cell)
-    )
+    decimal = NUMBER.fullmatch(cell) and not cell.endswith(",")
+    return not decimal and bool(re.search(r"\d,|,-?\d", cell))
 
 
 def _padded(rows: list[list[str]], width: int) -> list[list[str]]:
@@ -129,7 +122,7 @@ def _kinds(rows: list[list[str]], width: int) -> list[str]:
 
 
 def _first_row(rows: list[list[str]], judged: list[list[str]], kinds: list[str]) -> int:
-    """The fullest row is surely data. So are those before it, back to the last title or header."""
+    """A row of mostly numbers is data. So are those above it, up to a title or a header."""
     valued = [place for place, each in enumerate(kinds) if each not in ("", "text")]
     valued = valued or list(range(len(kinds)))
     values = [[row[place] for place in valued if row[place]] for row in _padded(judged, len(kinds))]
@@ -153,9 +146,10 @@ def _first_row(rows: list[list[str]], judged: list[list[str]], kinds: list[str])
 
     top = next((row for row, each in enumerate(values) if "number" in each), 0)
     counted = top if rows[top][1:] and counts(top) else None
-    fullness = [-1 if "text" in each else len(each) for each in values]
-    fullest = max(range(len(judged)), key=lambda row: -1 if row == counted else fullness[row])
-    return next((row + 1 for row in reversed(range(fullest)) if row == counted or heads(row)), 0)
+    fullness = [0 if "text" in each or n == counted else len(each) for n, each in enumerate(values)]
+    sure = next((row for row, each in enumerate(fullness) if 2 * each > max(fullness)), top + 1)
+    before = reversed(range(min(sure, len(judged) - 1)))
+    return next((row + 1 for row in before if row == counted or heads(row)), 0)
 
 
 def _names(path: Path, above: list[str], separator: str, sample: list[list[str]]) -> list[str]:
