@@ -27,7 +27,7 @@ from foreact.core.store.compatibility import input_changes
 NUMBERS_A_MESSAGE = 1 << 16
 
 
-class History(NamedTuple):
+class AnsweredSteps(NamedTuple):
     """All that a new replica must be told of an activity."""
 
     activity: int
@@ -36,9 +36,11 @@ class History(NamedTuple):
     """The number of the next step."""
     steps: tuple[bytes, ...] = ()
 
-    def extended(self, steps: Floats, keep: int, raised: frozenset[str]) -> "History":
+    def extended(self, steps: Floats, keep: int, raised: frozenset[str]) -> "AnsweredSteps":
         rows = (row.tobytes() for row in steps[-keep:])
-        return History(self.activity, raised, self.stop + len(steps), (*self.steps, *rows)[-keep:])
+        return AnsweredSteps(
+            self.activity, raised, self.stop + len(steps), (*self.steps, *rows)[-keep:]
+        )
 
 
 class ResumingConnection:
@@ -58,7 +60,7 @@ class ResumingConnection:
         """What its steps are made for: the first version, and the actions of later ones."""
         self.vocabularies = [model.vocabulary]
         self.question = question
-        self._history = History(0, frozenset(question.raised or ()), first)
+        self._history = AnsweredSteps(0, frozenset(question.raised or ()), first)
         self._name, self._token = name, uuid.uuid4().hex
         self._channel: Channel | None = None
         self._retired = self._unrecorded = False
@@ -90,7 +92,7 @@ class ResumingConnection:
         """A gap does not say that an activity was over, as a reset would, so it reconnects."""
         if activity != self._history.activity:
             self._drop()
-            self._history = History(activity, self._history.raised)
+            self._history = AnsweredSteps(activity, self._history.raised)
 
     async def query(self, question: Question, now: Observation) -> Prediction:
         """A resume meanwhile starts with `question`: a new version may refuse the one before."""
@@ -114,7 +116,7 @@ class ResumingConnection:
         """Keep the connection: a busy replica might not admit another."""
         following = self._history.activity + 1
         await self.ask({"type": "reset", "activity": f"{self._token}-{following}"})
-        self._history = History(following, frozenset())
+        self._history = AnsweredSteps(following, frozenset())
 
     async def extend(self, updates: Sequence[Update]) -> Prediction | None:
         """Send all the steps of `updates`. The last answer, with the alerts of all."""

@@ -12,7 +12,7 @@ from foreact.core.info import Signature
 from foreact.core.input.frames import Segments, check_frames
 from foreact.core.input.labels import Labels
 from foreact.core.input.steps import Observation, Pooler, widen
-from foreact.core.input.timestamps import TICK, Clock, Times, check_times, frame_numbers, log
+from foreact.core.input.timestamps import TICK, CallerClock, Times, check_times, frame_numbers, log
 from foreact.core.input.units import INTERVALS, check_first_time, check_intervals
 from foreact.core.question import Segment, Timing
 from foreact.core.rows import Rows, one_hot
@@ -38,7 +38,7 @@ class Intake(NamedTuple):
     activity: int = 0
     taken: float | None = None
     """When this activity's newest frame was handed over, by `time.monotonic`."""
-    clock: Clock | None = None
+    clock: CallerClock | None = None
     intervals: tuple[float, ...] = ()
     """The first ones between its timestamps, by which their unit is judged."""
     doubted: tuple[Rows, Times] | None = None
@@ -117,7 +117,7 @@ class Intake(NamedTuple):
             frames = np.concatenate([widen(self.doubted[0], frames.shape[1]), frames])
             times = np.concatenate([self.doubted[1], times])
         observed, period, step = self.pooler.observed, 1 / self.pooler.fps, self.model.step
-        clock = self.clock or Clock(times[0] - observed, times[0], [])
+        clock = self.clock or CallerClock(times[0] - observed, times[0], [])
         clock, times = clock.follow(times, slack=step, period=period, observed=observed)
         before = np.concatenate([[clock.newest], times[:-1]])
         gaps = times - before - period
@@ -142,7 +142,7 @@ class Intake(NamedTuple):
             numbers = frame_numbers(times[begin:end], pooler.fps, origin)
             pooler, steps = pooler.take(frames[begin:end], numbers)
             updates.append(Update(activity, _observe(pooler, steps)))
-        clock = Clock(origin, times[-1], [], skipped)
+        clock = CallerClock(origin, times[-1], [], skipped)
         return intake._replace(pooler=pooler, activity=activity, taken=now, clock=clock), updates
 
     def _checked_intervals(self, times: Times, waited: float) -> tuple[float, ...]:

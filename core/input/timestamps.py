@@ -34,7 +34,7 @@ def check_times(times: ArrayLike, frames: int) -> Times:
     return given.astype(np.float64, copy=False)
 
 
-class Clock(NamedTuple):
+class CallerClock(NamedTuple):
     """Where an activity sits on the caller's clock."""
 
     origin: float
@@ -54,7 +54,7 @@ class Clock(NamedTuple):
 
     def follow(
         self, times: Times, *, slack: float, period: float, observed: float
-    ) -> tuple["Clock", Times]:
+    ) -> tuple["CallerClock", Times]:
         """The clock that `times` belong to, and them in order.
 
         One at most `slack` behind the newest counts as that one. A time that lies far ahead of
@@ -70,7 +70,7 @@ class Clock(NamedTuple):
                 times[:-1][wild] = np.minimum(before + period, after)[wild]
         if self.skipped[0] < (first := times[0]) < min(self.skipped[1], self.newest - slack):
             log.warning("the clock is back at %s, so its jump to %s was false", first, self.newest)
-            clock = Clock(first - observed, first, [])
+            clock = CallerClock(first - observed, first, [])
         ordered = np.maximum(np.maximum.accumulate(times), clock.newest)
         if (late := ordered - times > slack).any():
             raise InputError(

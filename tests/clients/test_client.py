@@ -21,6 +21,8 @@ QUESTIONS = (
     {"horizon": 12.5},
     {"horizon": [1, 7.5, 60], "output": "at", "top_k": 2, "exclude": ["<end>", "mix"]},
     {"horizon": 30, "output": "set", "threshold": 0, "balanced": True},
+    {"output": ["when", "next"], "groups": {"a&b": ["cut", "mix"]}, "quantiles": [0.25]},
+    {"watch": [{"name": "é=", "actions": ["cut"], "lead": 9, "threshold": 1}], "output": []},
 )
 
 
@@ -36,7 +38,7 @@ def any_case(models, seed):
         "fps": float(random.choice([0.4, 1, 2.5, 29.97, 30])),
         "offset": int(random.choice([0, 7, 10**9])),
     }
-    return random, models[("labels", "features")[seed % 2]], timing | QUESTIONS[seed % 3]
+    return random, models[("labels", "features")[seed % 2]], timing | QUESTIONS[seed % 5]
 
 
 @pytest.mark.parametrize("seed", range(18))
@@ -81,12 +83,26 @@ def test_a_stream_is_answered_as_in_process_for_any_chunks_and_rate(client, mode
                 clock = frames["times"][-1]
             assert_same(remote.send(**frames), local.send(**frames))
             if turn % 6 == 0:
-                question = QUESTIONS[random.integers(3)]
+                question = QUESTIONS[random.integers(5)]
                 assert_same(remote.query(**question), local.query(**question))
             if turn == 14:
                 remote.reset()
                 local.reset()
             assert remote.observed == local.observed
+
+
+def test_steps_of_statistics_are_pooled_by_the_client_and_resume(relay, models):
+    model, asked = models["signals"], {"fps": 29.97, "horizon": 9}
+    frames = np.random.default_rng(0).normal(size=(1400, 2))
+    frames = np.ma.masked_array(frames, np.abs(frames) > 2)
+    with Client(relay.url) as client, client.stream(**asked, model=model.info.name) as stream:
+        for stop in range(200, 1401, 200):
+            expected = model.anticipate(frames[:stop], **asked)
+            assert_same(stream.send(frames[stop - 200 : stop]), expected)
+            relay.cut()
+        assert_same(client.anticipate(frames, **asked, model=model.info.name), expected)
+        with pytest.raises(InputError, match="about 30 frames a second"):
+            client.stream(fps=1, horizon=9, model=model.info.name)
 
 
 def test_a_recording_longer_than_a_message_can_be_sent_at_once(client, models):

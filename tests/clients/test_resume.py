@@ -140,8 +140,11 @@ def wider(pytestconfig):
     """The label model after a retraining that met a new action."""
 
     def make_run(run):
+        import torch
+
         from foreact.core.manifest import Calibration, Provenance
         from foreact.model.card import Card, save_run
+        from foreact.model.familiarity import Familiarity
         from foreact.model.families import build
 
         config, (*actions, end) = tiny.config(), tiny.signature().actions
@@ -152,7 +155,9 @@ def wider(pytestconfig):
             calibration=Calibration(),
             balance=(1,) * len(signature.actions),
         )
-        save_run(run, card, build(signature, config.network))
+        familiarity = Familiarity(signature)
+        familiarity.signs.fit([torch.eye(signature.step_dim).repeat(10, 1)])
+        save_run(run, card, build(signature, config.network), familiarity)
 
     return _kept(pytestconfig, "wider", SOURCES, make_run)
 
