@@ -14,7 +14,7 @@ from foreact.training.evaluation.scores import Frozen
 from foreact.training.evaluation.trial import Trial
 
 MINUTES = (2.0, 3.0, 5.0)
-CANDIDATES = (0.5, 0.05, 0.1, 0.15, 0.2, 0.25, 0.3, 0.4, 0.6, 0.7)
+CANDIDATES = (0.5, 0.01, 0.02, 0.05, 0.1, 0.15, 0.2, 0.25, 0.3, 0.4, 0.6, 0.7)
 """The quantiles to choose from. The first wins a tie."""
 LISTED_ACTIONS = 12
 """A table has a row for each action only if there are no more."""
