@@ -12,7 +12,7 @@ export function outlookOf({ when, next, set, at, timeline, quantiles = [] }) {
   const middle = quantiles.reduce((best, it, index) => (Math.abs(it - 0.5) < Math.abs(quantiles[best] - 0.5) ? index : best), 0);
   const [least, most] = [Math.min, Math.max].map((extreme) => quantiles.indexOf(extreme(...quantiles)));
   const timed = (row) => ({ ...row, typical: row.seconds[middle], ...(least !== most && { low: row.seconds[least], high: row.seconds[most] }) });
-  const interval = least === most ? "" : ` The range holds ${percent(quantiles[most] - quantiles[least])} of the chance.`;
+  const interval = least === most ? "" : ` (${percent(quantiles[least])} to ${percent(quantiles[most])} range)`;
   const change = next && timed(next);
 
   if (when) {
@@ -23,14 +23,14 @@ export function outlookOf({ when, next, set, at, timeline, quantiles = [] }) {
     return {
       rows: first ? [first, ...soonest] : soonest,
       title: first ? "Next" : "Soonest",
-      hint: `When each begins, and the chance that it does.${interval}`,
+      hint: `When each begins${interval}, and how likely it is.`,
       change,
       remaining: rows.find(({ action }) => action === END),
     };
   }
   if (next) {
     const rows = next.actions.slice(0, ROWS).map((guess) => ({ ...change, ...guess }));
-    return { rows, title: "Next", hint: `What follows this action, and when.${interval}`, change };
+    return { rows, title: "Next", hint: `What follows this action, and when${interval}.`, change };
   }
   if (set) {
     const rows = set.slice(0, ROWS).map((onset) => ({ ...onset, typical: onset.start }));
@@ -44,10 +44,12 @@ export function outlookOf({ when, next, set, at, timeline, quantiles = [] }) {
 }
 
 export function drawCountdowns({ observed, past, current, timeline, familiar, reach }, { rows, title, hint, change, remaining }) {
-  const wait = ({ typical }) => (typical === null ? `not within ${seconds(reach)}` : `in ${seconds(typical)}`);
+  // With no median, it is less likely than not to begin within the horizon.
+  const wait = ({ typical }) => (typical === null ? "maybe" : `in ${seconds(typical)}`);
+  const length = ({ typical }) => (typical === null ? `over ${seconds(reach)}` : seconds(typical));
   const range = ({ low, high }) => {
     if (low === undefined || low === null) return "";
-    return high === null ? `after ${seconds(low)}` : `${rounded(low)} to ${seconds(high)}`;
+    return high === null ? `from ${seconds(low)}` : `${rounded(low)} to ${seconds(high)}`;
   };
   const action = (past.findLast(({ start }) => start < observed) ?? current)?.action;
   // A sender that asks only for a timeline has no list.
@@ -56,7 +58,7 @@ export function drawCountdowns({ observed, past, current, timeline, familiar, re
 
   $("clock").textContent = clock(observed);
   $("now").replaceChildren(...explained(action ?? "–"));
-  $("now-ends").textContent = change ? `ends ${wait(change)}` : "";
+  $("now-ends").textContent = change ? `ends in ${length(change)}` : "";
   $("next").replaceChildren(...explained(first?.action ?? "–"));
   $("next-title").textContent = title;
   $("next-when").textContent = first ? [wait(first), range(first)].filter(Boolean).join(" · ") : "";
@@ -65,7 +67,7 @@ export function drawCountdowns({ observed, past, current, timeline, familiar, re
 
   $("remaining").hidden = !remaining;
   if (remaining) {
-    $("remaining-time").textContent = remaining.typical === null ? `over ${seconds(reach)}` : seconds(remaining.typical);
+    $("remaining-time").textContent = length(remaining);
     $("remaining-range").textContent = range(remaining);
   }
 
@@ -79,7 +81,7 @@ export function drawCountdowns({ observed, past, current, timeline, familiar, re
       "li",
       { colour: colourOf(action) },
       element("span.name.swatch", {}, ...explained(action)),
-      element("span.wait", {}, typical === null ? "unlikely" : wait(row)),
+      element("span.wait", {}, wait(row)),
       element("span.chance", {}, percent(probability)),
       track,
       element("span.range", {}, range(row)),

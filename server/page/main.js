@@ -5,7 +5,7 @@ import { AlertLog, drawAlerts } from "./alerts.js";
 import { drawCaptions } from "./captions.js";
 import { drawCountdowns, outlookOf } from "./countdowns.js";
 import { askForKey, askForRate, complain } from "./dialogs.js";
-import { $, exactSeconds, write } from "./dom.js";
+import { $, END, exactSeconds, write } from "./dom.js";
 import { Following } from "./following.js";
 import { listModels, listStreams, vocabularyOf } from "./foreact.js";
 import { Past, fileScript, labelScript } from "./past.js";
@@ -15,6 +15,7 @@ import { drawTimeline } from "./timeline.js";
 
 const POLL_SECONDS = 2;
 const EXAMPLE_OPENS_AT = 42;
+const EXAMPLE_WATCHES = ["crack_egg", "put_egg2plate"].map((name) => ({ name, actions: [name], lead: 8 }));
 const NOTHING = { observed: 0, past: [], hindsight: [] };
 const NO_VIEW = { watches: [], alerts: new AlertLog(), refresh() {}, close() {} };
 
@@ -93,11 +94,12 @@ function offerModel() {
   $("example").hidden = !fitsExample();
   $("watch-form").hidden = !outputs.includes("when");
   $("lead").max = max;
-  offer($("watched"), [...actions, ...parallel].sort(byName), actions.includes($("watched").value) ? $("watched").value : actions[0]);
+  const watchable = [...actions, ...parallel].sort((a, b) => (a === END) - (b === END) || byName(a, b));
+  offer($("watched"), watchable, watchable.includes($("watched").value) ? $("watched").value : watchable[0]);
   offerActions(model, pick);
   if (past) return;
   past = fitsExample() ? new Past(example, EXAMPLE_OPENS_AT) : new Past();
-  if (past.script) settings.watches = [{ name: "fry_egg", actions: ["fry_egg"], lead: 8 }];
+  if (past.script) settings.watches = EXAMPLE_WATCHES;
 }
 
 function begin(fresh) {
@@ -108,15 +110,20 @@ function begin(fresh) {
 
 /** After any change of the past or of a control: answer it, and let the next step come in its time. */
 function changed() {
-  clearTimeout(timer);
-  if (playing && model && !followed) timer = setTimeout(tick, (1000 * model.step) / $("speed").value);
+  wind();
   view.refresh();
   redraw();
 }
 
+function wind() {
+  clearTimeout(timer);
+  const moving = playing && model && !followed && (!past.ended || past.script === example);
+  if (moving) timer = setTimeout(tick, (1000 * model.step) / $("speed").value);
+}
+
 function tick() {
-  if (!view.fits || view.failure) return changed();
-  if (past.ended && past.script === example) return begin(new Past(example));
+  if (!view.fits || view.failure) return wind();
+  if (past.ended) return begin(new Past(example));
   past.advance(model.step);
   changed();
 }

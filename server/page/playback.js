@@ -8,7 +8,7 @@ import { extend } from "./spans.js";
 
 const QUANTILES = [0.1, 0.5, 0.9];
 const MOST_COUNTDOWNS = 64;
-const STEPS_ALERTED = 16;
+const STEPS_ALERTED = 64;
 const STEPS_A_TURN = 128;
 const NUMBERS_A_CALL = 1 << 18;
 
@@ -46,7 +46,7 @@ export class Playback {
       onchange();
     };
     // One stream hurries to now, while the other goes through every step for the rows of hindsight.
-    this.#present = new Cursor(new Stream({ ...opening, ...this.#questions().outlook, onstatus }), model);
+    this.#present = new Cursor(new Stream({ ...opening, ...this.#questions().timeline, onstatus }), model);
     this.#review = new Cursor(new Stream({ ...opening, ...this.#hindsight.question }), model);
     past.readerFor(model).then(
       (read) => {
@@ -136,8 +136,8 @@ export class Playback {
     const { stream } = this.#present;
     const answers = await Promise.all([
       ...this.#present.send(steps, count - STEPS_ALERTED, count),
-      stream.query({ ...questions.timeline, partial }),
       stream.query({ ...questions.outlook, partial }),
+      stream.query({ ...questions.timeline, partial }),
     ]);
     for (const answer of answers) this.alerts.add(answer);
     this.alerts.keep(questions.outlook.watch ?? []);
@@ -146,7 +146,7 @@ export class Playback {
       this.#truth.push(action);
       extend(this.#observed, { action, ...this.#times(index) });
     }
-    const [{ timeline }, outlook] = answers.slice(-2);
+    const [outlook, { timeline }] = answers.slice(-2);
     this.#answers = { count, timeline, outlook, reach: questions.outlook.horizon };
     this.#asked = asked;
     this.#onchange();

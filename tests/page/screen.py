@@ -79,7 +79,7 @@ def assert_predicted(shown, model, horizon, **seen):
     first = shown["rows"][0]
     assert shown["next"][0] == first["action"]
     assert first["range"] in shown["next"][1]
-    assert shown["next"][1].startswith(first["wait"].replace("unlikely", "not within"))
+    assert shown["next"][1].startswith(first["wait"])
     if "when" not in model.info.outputs:
         likely = model.anticipate(**seen, horizon=horizon, output="set", top_k=5).set
         expected = [(it.action, f"{it.probability:.0%}") for it in likely]
@@ -95,7 +95,7 @@ def assert_predicted(shown, model, horizon, **seen):
             it and f"{round(it, 1 if it < 1 else 0):g}" for it in countdown.seconds
         )
         assert row["chance"] == f"{countdown.probability:.0%}"
-        assert row["wait"] == (f"in {typical}\xa0s" if typical else "unlikely")
+        assert row["wait"] == (f"in {typical}\xa0s" if typical else "maybe")
         assert not high or row["range"] == f"{low} to {high}\xa0s"
 
 

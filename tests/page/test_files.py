@@ -14,7 +14,7 @@ from tests.page.screen import choose, comes_to, plays_on
 from tests.server.talk import npy, variant
 
 COLUMNS = list("abcdefgh")
-FRAMES = np.random.default_rng(0).random((13, 8)).round(3)
+FRAMES = np.random.default_rng(0).normal(size=(13, 8)).round(3)
 
 
 def table(columns, rows, separator=","):

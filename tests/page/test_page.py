@@ -5,6 +5,7 @@ from playwright.sync_api import expect
 
 from foreact.core.store.publishing import publish, rollback
 from foreact.runtime import EMBEDDED, load
+from tests import synthetic
 from tests.page.screen import (
     EXAMPLE,
     FEATURES,
@@ -48,6 +49,33 @@ def test_it_opens_playing_and_the_slider_and_the_model_change_the_prediction(vis
     choose(page, second.info.name)
     expect(page.locator("#about")).to_contain_text(second.info.version)
     shows_the_example_as_predicted(page, second, 200)
+
+
+def test_a_watch_that_the_user_sets_gives_the_models_alerts(visit, server, trained):
+    publish(trained, server.models, "scripted")
+    page, model = visit(server.url), load(trained)
+    expect(page.get_by_role("status")).to_have_text("Live")
+    pause(page)
+    choose(page, "scripted")
+    page.get_by_label("Warn me").fill("4")
+    page.get_by_label("Action to watch").select_option("mix")
+    page.get_by_role("button", name="Watch", exact=True).click()
+
+    dataset = synthetic.scripted()
+    labels = [dataset.actions[label] for label in dataset.test[0].labels[1 :: synthetic.FPS]]
+    stream = model.stream(fps=1, watch=[{"name": "mix", "actions": ["mix"], "lead": 4}])
+    states = [[alert.state for alert in stream.send(labels=[label]).alerts] for label in labels]
+    raised, began = states.index(["raised"]) + 1, states.index(["began"]) + 1
+    pick(page, labels[:raised])
+    expect(page.locator("#raised")).to_have_text("Alert: mix is about to begin")
+    left = model.anticipate(labels=labels[:raised], fps=1, actions=["<end>"]).when[0].seconds[1]
+    expect(page.locator("#remaining-time")).to_have_text(f"{left:.0f}\xa0s")
+    pick(page, labels[raised:began])
+    expect(page.locator("#alerts li").first).to_have_text(f"0:{began:02}mixbegan")
+    expect(page.locator("#alerts li")).to_have_count(sum(map(len, states[:began])))
+    expect(page.locator("#raised")).to_be_hidden()
+    page.get_by_label("Stop watching mix").click()
+    expect(page.locator("#watches li")).to_have_count(0)
 
 
 def test_it_asks_for_the_key_carries_on_after_an_outage_and_is_never_recorded(visit, tmp_path):
@@ -126,12 +154,14 @@ def test_the_menu_the_slider_and_the_footer_follow_a_publish_and_a_rollback(
     shows(old, "30")
 
 
-def test_no_two_actions_in_view_share_a_colour(visit, server):
+def test_a_jumble_of_actions_is_marked_unfamiliar_and_no_two_share_a_colour(visit, server):
     page = visit(server.url)
     expect(page.get_by_role("status")).to_have_text("Live")
     pause(page)
+    expect(page.locator("#unfamiliar")).to_be_hidden()
     pick(page, [name for name in load("breakfast-tos").info.actions[:30] if name != "SIL"])
     eventually(lambda: page.locator("#legend li").count() >= 29)
+    expect(page.locator("#unfamiliar")).to_be_visible()
     colours = page.locator("#legend li:not(.miss)").evaluate_all(
         "(items) => items.map((item) => getComputedStyle(item, '::before').backgroundColor)"
     )

@@ -27,7 +27,7 @@ SLOW = {"offline": False, "latency": 80, "downloadThroughput": 1e6, "uploadThrou
 
 
 class Wire:
-    """The labels that the page's newest timeline was asked about, as a server would gather them."""
+    """The labels that the page's newest question was asked about, as a server would gather them."""
 
     def __init__(self, page):
         self.labels, self._activities = [], {}
@@ -43,7 +43,7 @@ class Wire:
                 labels = self._activities.setdefault(message["activity"], [])
                 del labels[message["offset"] :]
             labels += message.get("labels", [])
-            if message.get("output") == "timeline":
+            if message["type"] == "query":
                 self.labels = labels
 
         socket.on("framesent", sent)
@@ -130,9 +130,16 @@ def test_on_a_slow_link_the_past_that_it_shows_is_the_past_that_it_sent(visit, s
         network.send("Network.enable")
         network.send("Network.emulateNetworkConditions", SLOW)
         moves = {
-            user.picks: 6, user.switches: 5, user.glances_at_a_model_that_takes_features: 1,
-            user.pauses_or_plays: 1, user.changes_speed: 1, user.slides: 2, user.restarts: 1,
-            user.loses_the_link: 1, user.regains_the_link: 2, user.loses_a_reply: 2,
+            user.picks: 6,
+            user.switches: 5,
+            user.glances_at_a_model_that_takes_features: 1,
+            user.pauses_or_plays: 1,
+            user.changes_speed: 1,
+            user.slides: 2,
+            user.restarts: 1,
+            user.loses_the_link: 1,
+            user.regains_the_link: 2,
+            user.loses_a_reply: 2,
         }
         user.picks()
         for _ in range(6):
