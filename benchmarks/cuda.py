@@ -6,63 +6,50 @@ python -m benchmarks.cuda [DEVICE]. With "cpu" it checks only itself.
 import sys
 import tempfile
 import time
+from itertools import product
 from pathlib import Path
 
 import numpy as np
 
 from benchmarks import paper_tos
+from benchmarks.in_process import TIMELINE, live_ms
 from benchmarks.untrained import kept_bundle
 from foreact.core.errors import SetupError
-from foreact.core.input.steps import Observation
-from foreact.core.question import Question
 from foreact.export.parity import check_parity
-from foreact.model.card import load_network
-from foreact.runtime import load
-from foreact.runtime.job import Job, run_round
+from foreact.model.card import load_deployed
+from foreact.runtime import EMBEDDED, load
 from foreact.training.config import make_config
 from foreact.training.train import train
 from tests import synthetic
 
 BUNDLES = {
     "tos, paper": paper_tos.bundle,
-    "tos, online": lambda: kept_bundle("tos", features=128, actions=48),
-    "anticipatr, online": lambda: kept_bundle("anticipatr", features=128, actions=48),
+    "breakfast-tos": lambda: EMBEDDED["breakfast-tos"],
+    "breakfast-anticipatr": lambda: EMBEDDED["breakfast-anticipatr"],
     "anticipatr, paper": lambda: kept_bundle(
         "anticipatr", "paper", features=2048, actions=48, context=64
     ),
 }
 
 
-def ms_an_answer(engine, streams):
-    plan = engine.plan(Question(horizon=60))
-    step = Observation(np.ones((1, engine.manifest.feature_dim), np.float32), None, 1.0)
-    times = []
-    while len(times) < 2 or sum(times) < 1:
-        began, jobs = (
-            time.perf_counter(),
-            [Job(engine, engine.empty, step, plan) for _ in range(streams)],
-        )
-        while not jobs[-1].done:
-            run_round(jobs)
-        times.append(time.perf_counter() - began)
-    return min(times) / streams * 1000
-
-
-def timings(engine):
-    return f"{ms_an_answer(engine, 1):.2f} ms, {ms_an_answer(engine, 16):.2f} among 16"
+def timings(model):
+    """Wall-clock time, since the CPU waits for the GPU."""
+    alone, many = (live_ms(model, TIMELINE, count, time.perf_counter) for count in (1, 256))
+    return f"{alone:.2f} ms alone, {1000 / many:,.0f} answers a second among 256"
 
 
 def serving(name, bundle, device):
-    reference, network = load(bundle, device="cpu").engine, load_network(bundle)[1]
+    reference, network = load(bundle, device="cpu"), load_deployed(bundle)[1]
     print(f"{name}, a new step and a 60 s timeline\n  onnx on one CPU thread: {timings(reference)}")
-    for backend in ("onnx", "torchscript"):
+    for backend, replayed in product(("onnx", "torchscript"), (False, True)):
+        title = f"{backend} on {device}" + ", CUDA graphs" * replayed
         try:
-            engine = load(bundle, backend=backend, device=device).engine
+            model = load(bundle, backend=backend, device=device, cuda_graphs=replayed)
         except SetupError as error:
-            print(f"  {backend}: not run: {error}")
+            print(f"  {title}: not run: {error}")
             continue
-        gap = check_parity(reference, {backend: engine}, network)
-        print(f"  {backend} on {device}: {timings(engine)}; differs by {gap:.1e}")
+        gap = check_parity(reference.engine, {title: model.engine}, network)
+        print(f"  {title}: {timings(model)}; differs by {gap:.1e}")
 
 
 def training(family, preset, steps, where):

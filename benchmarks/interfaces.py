@@ -1,4 +1,7 @@
-"""Everything that a user calls, small and large: median wall-clock milliseconds."""
+"""Everything that a user calls, small and large: median wall-clock milliseconds.
+
+python -m benchmarks.interfaces [calls] [commands]
+"""
 
 import asyncio
 import statistics
@@ -12,18 +15,19 @@ from pathlib import Path
 import numpy as np
 import psutil
 
+from benchmarks.in_process import questions
 from benchmarks.untrained import ROOT, kept_bundle
 from foreact.clients import AsyncClient, Client
 from foreact.runtime import load
 from tests import synthetic
 from tests.servers import FOREACT, serving
 
-SIZES = {"8-d, 5 actions": (8, 5), "4096-d, 2,500 actions": (4096, 2500)}
-OUTPUTS = ("at", "set", "timeline")
+SIZES = {"8-d, 5 actions": (8, 5, 600), "4096-d, 2,500 actions": (4096, 2500, 3600)}
+"""Features, actions, and the steps of the context."""
 WINDOWS = {"1 min, 1 fps": (60, 1), "1 min, 30 fps": (1800, 30), "10 h, 1 fps": (36_000, 1)}
 
 
-def median_ms(work, *arguments, seconds=0.25, **keywords):
+def median_ms(work, *arguments, seconds=0.15, **keywords):
     times = []
     while len(times) < 3 or sum(times) < seconds:
         began = time.perf_counter()
@@ -53,8 +57,8 @@ class Blocking:
 
 
 def calls(family, size):
-    width, actions = SIZES[size]
-    bundle = kept_bundle(family, features=width, actions=actions)
+    width, actions, context = SIZES[size]
+    bundle = kept_bundle(family, features=width, actions=actions, context=context)
     frames = np.random.default_rng(0).standard_normal((36_000, width), np.float32)
     with (
         serving(bundle) as server,
@@ -64,12 +68,13 @@ def calls(family, size):
     ):
         callers = {"in process": load(bundle), "Client": client, "AsyncClient": awaited}
         print(f"\n{family}, {size:32}" + "".join(f"{name:>13}" for name in callers))
-        for output, fps in (*product(OUTPUTS, [1]), ("timeline", 30)):
+        asked = questions(callers["in process"])
+        for title, fps in (*product(asked, [1]), ("60 s timeline", 30)):
             row = []
             for caller in callers.values():
-                with caller.stream(fps=fps, horizon=60, output=output) as stream:
+                with caller.stream(fps=fps, **asked[title]) as stream:
                     row.append(median_ms(stream.send, frames[:fps]))
-            show(f"a second of a stream, {fps} fps, {output}", row)
+            show(f"a streamed second, {fps} fps, {title}", row)
         for window, (count, fps) in WINDOWS.items():
             asked = {"features": frames[:count], "fps": fps, "horizon": 60}
             show(
@@ -99,7 +104,7 @@ def commands():
         process = psutil.Process(server.process.pid)
         time.sleep(1)
         process.cpu_percent()
-        time.sleep(10)
+        time.sleep(5)
         show("serve, idle: % of a core", [process.cpu_percent()])
     example = ROOT / "server" / "page" / "example.txt"
     show(
@@ -123,8 +128,9 @@ def commands():
 
 
 if __name__ == "__main__":
-    if "commands" not in sys.argv:
+    chosen = sys.argv[1:] or ("calls", "commands")
+    if "calls" in chosen:
         for family, size in product(("tos", "anticipatr"), SIZES):
             calls(family, size)
-    if "calls" not in sys.argv:
+    if "commands" in chosen:
         commands()
