@@ -19,7 +19,7 @@ Flags = NDArray[np.bool_]
 
 WINDOW = (0.5, 2.0)
 """An alert is in time if the action begins between these multiples of the lead."""
-DUE = 1.4
+DUE = 1.25
 """While the likely time in the window is past this multiple of the lead, an alert waits. A sharp
 forecast would otherwise be raised at the window's far edge."""
 CANCEL = 0.5

@@ -37,11 +37,6 @@ class Times:
         return _between(curves[:, self.before, each], curves[:, self.after, each], self.share)
 
 
-def value_at(knots: ArrayLike, curves: Floats, seconds: ArrayLike) -> Floats:
-    """`curves` [B, K, N] at `seconds` [H]: [B, H, N]."""
-    return Times(knots, seconds).read(curves)
-
-
 def time_of(knots: ArrayLike, curves: Floats, chances: ArrayLike) -> Seconds:
     """When rising `curves` [B, K, N] first reach `chances`, [Q] or [B, Q, N]. The result is
     [B, Q, N], and infinite where they never do."""

@@ -62,9 +62,6 @@ class Job:
             raise self.error
         return self
 
-    def finish(self) -> Prediction | None:
-        return self.run().prediction
-
     def _decode_more(self, forecast: Forecast) -> None:
         assert self.prediction is not None and self.prediction.at is not None
         self._turn += 1

@@ -21,9 +21,9 @@ def states(frames, model=None, watch=BOWL, **question):
 
 def test_a_sharp_forecast_is_raised_once_near_its_lead_and_then_begins():
     left = range(30, 0, -1)
-    frames = [frame(cut=(0.8, seconds - 1, seconds + 1)) for seconds in left] + [frame("cut")] * 2
+    frames = [frame(cut=(0.8, seconds - 1, seconds)) for seconds in left] + [frame("cut")] * 2
     changes = dict(zip([*left, 0, -1], states(frames), strict=True))
-    assert {at: state for at, state in changes.items() if state} == {11: "raised", 0: "began"}
+    assert {at: state for at, state in changes.items() if state} == {10: "raised", 0: "began"}
 
 
 def test_an_alert_carries_the_chance_in_its_window_and_the_times_of_its_group():
@@ -83,6 +83,10 @@ def test_a_watch_that_a_gap_interrupts_is_cancelled():
     stream = told().stream(fps=1, watch=[BOWL], max_gap=5)
     assert stream.send(DUE, times=[0]).alerts[0].state == "raised"
     assert stream.send(frame(), times=[100]).alerts[0].state == "cancelled"
+
+
+def test_an_empty_list_of_watches_gives_an_empty_list_of_alerts():
+    assert told().anticipate(DUE, fps=1, watch=[]).alerts == []
 
 
 def test_as_many_watches_as_the_limit_are_each_judged_by_their_own_threshold():

@@ -10,10 +10,11 @@ from foreact.core.info import END
 from foreact.core.input.steps import Observation
 from foreact.core.prediction import read_prediction
 from foreact.core.question import MAX_WATCHES, Question
-from foreact.runtime import forecast, load
+from foreact.runtime import decode, forecast, load
 from foreact.runtime.curves import Curves, Members
 from foreact.runtime.forecaster import Forecaster
 from foreact.runtime.job import run_round
+from foreact.runtime.sweep import sweep
 from tests.compare import assert_same
 from tests.runtime.told import frame, told
 
@@ -111,13 +112,28 @@ def test_a_model_that_answers_given_times_also_takes_several_outputs(bundle):
             model.anticipate(frames, fps=1, **question)
 
 
-@pytest.mark.parametrize("more", [{}, {"balanced": True, "exclude": ["take"]}])
-def test_the_short_cut_for_many_actions_changes_no_timeline(monkeypatch, more):
-    now = frame(take=(0.3, 2, 4), cut=(0.25, 3, 30), mix=(0.45, 40, 41))
-    plain = ask(now, horizon=50.5, **more)
-    monkeypatch.setattr(forecast, "MANY_ACTIONS", 0)
+@pytest.mark.parametrize("more", [{}, {"balanced": True, "exclude": ["pour_milk"]}])
+def test_the_short_cuts_for_many_actions_change_no_answer(monkeypatch, more):
+    model, past = (
+        load("breakfast-tos"),
+        {"labels": ["SIL", "take_bowl", "pour_cereals"], "fps": 0.3},
+    )
+    plain = model.anticipate(**past, output=OUTPUTS, horizon=90.5, **more)
+    for module in (forecast, decode):
+        monkeypatch.setattr(module, "MANY_ACTIONS", 0)
     assert len(plain.timeline) > 1
-    assert_same(ask(now, horizon=50.5, **more), plain)
+    assert_same(model.anticipate(**past, output=OUTPUTS, horizon=90.5, **more), plain)
+
+
+def test_a_sweep_gives_every_step_of_every_recording_in_order():
+    random = np.random.default_rng(0)
+    chances = [random.random(steps) for steps in (70, 0, 1, 2100, 32)]
+    recordings = [np.array([frame(cut=(p, 1, 2))[0] for p in each]) for each in chances]
+    found = [[] for _ in chances]
+    for number, steps, each in sweep(told().engine, recordings, Question(horizon=5, output="set")):
+        assert steps[0] == len(found[number])
+        found[number] += each.begins[:, 0, 2].tolist()
+    assert found == [approx(each.tolist()) for each in chances]
 
 
 def test_a_long_answer_is_decoded_over_several_rounds():
