@@ -42,7 +42,8 @@ def test_epic_kitchens_has_its_published_counts(real_data):
     official = read_dataset(real_data / "epic55", fps=1, split=7)
     assert len(list_splits(real_data / "epic55")) == 7
     assert len({each.subject for each in official.test}) == 4
-    assert sum(len(each.segments) for each in by_name(official).values()) == 28_472
+    # Two of the published rows repeat others.
+    assert sum(len(each.segments) for each in by_name(official).values()) == 28_472 - 2
     split = read_dataset(real_data / "epic55/egotopo_split", fps=60)
     assert (len(split.train), len(split.test), split.feature_dim) == (205, 67, 125 + 352)
     assert split.actions[:3] == ("take", "put", "open")
