@@ -90,9 +90,7 @@ async def fair(server):
             load.measure(pid, light, DEFAULT.step, 200, 4),
             load.saturate(pid, heavy, DEFAULT.step, 4.5),
         )
-        print(
-            f"  beside {name}, of {cost:.1f} ms: p50 {result.p50_ms:.1f}, p99 {result.p99_ms:.1f} ms"
-        )
+        print(f"  beside {name}, at {cost:.1f} ms each: p99 {result.p99_ms:.1f} ms")
 
 
 async def followed(server):

@@ -51,10 +51,12 @@ class Case:
 
 
 def _breakfast():
-    """The first 100 s of the page's example, as one-hot rows."""
-    labels = (resources.files("foreact.server") / "page/example.txt").read_text().split()[:100]
-    actions = Manifest.read(_default()).vocabulary
-    return np.eye(len(actions), dtype=np.float32)[[actions.index(label) for label in labels]]
+    """A whole context of one-hot rows: the page's example, repeated, and 100 s of it at the end."""
+    labels = (resources.files("foreact.server") / "page/example.txt").read_text().split()
+    model = Manifest.read(_default())
+    labels = (labels * model.context_steps + labels[:100])[-model.context_steps :]
+    rows = np.eye(model.feature_dim, dtype=np.float32)
+    return rows[[model.vocabulary.index(label) for label in labels]]
 
 
 def _default():

@@ -188,7 +188,7 @@ async def beside_echo():
         own = await costs(server.process.pid, await DEFAULT.open_streams(server.port, ECHOED))
     for pace, a, b in zip(("kept full", "once a second"), own, echo, strict=True):
         print(
-            f"{ECHOED} streams, {pace}: {a:.3f} ms / echo {b:.3f} ms = {a / b:.1f}x (aim 6x at most)"
+            f"{ECHOED} streams, {pace}: {a:.3f} ms / echo {b:.3f} ms = {a / b:.1f}x (aim: 6x)"
         )
 
 

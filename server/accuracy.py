@@ -3,7 +3,7 @@
 import random
 from bisect import bisect_left
 from collections.abc import Sequence
-from typing import NamedTuple
+from typing import TypeAlias
 
 from foreact.core.prediction import Prediction
 from foreact.core.question import Segment
@@ -15,13 +15,9 @@ _EDGES = (1, 5, 10, 30, 60, 120, 300)
 _BUCKETS = (*map(str, _EDGES), "+Inf")
 _SLACK = 1e-6
 
-
-class Claim(NamedTuple):
-    time: float
-    horizon: float
-    action: str
-    repeat: str
-    """The action recognised when the claim was made."""
+Claim: TypeAlias = tuple[float, float, str, str]
+"""Its time, its horizon, the action predicted, and the action recognised when it was made. A plain
+tuple, because the garbage collector stops walking those."""
 
 
 class Scorecard:
@@ -38,7 +34,7 @@ class Scorecard:
             horizon, action = prediction.timeline[-1].end, prediction.timeline[-1].action
         else:
             return
-        claim = Claim(prediction.observed + horizon, horizon, action, prediction.current.action)
+        claim = prediction.observed + horizon, horizon, action, prediction.current.action
         if len(self._claims) < SAMPLE:
             self._claims.append(claim)
         else:
@@ -51,13 +47,14 @@ class Scorecard:
         starts = [segment.start for segment in segments]
         waiting = []
         for claim in self._claims:
-            time = claim.time - _SLACK
+            time, horizon, action, repeat = claim
+            time -= _SLACK
             position = bisect_left(starts, time) - 1
             if position < 0 or segments[position].end < time:
                 waiting.append(claim)
             elif (truth := segments[position].action) != UNLABELLED:
-                labels = self._model, _BUCKETS[bisect_left(_EDGES, claim.horizon)]
+                labels = self._model, _BUCKETS[bisect_left(_EDGES, horizon)]
                 metrics.SCORED.labels(*labels).inc()
-                metrics.CORRECT.labels(*labels, "model").inc(claim.action == truth)
-                metrics.CORRECT.labels(*labels, "repeat").inc(claim.repeat == truth)
+                metrics.CORRECT.labels(*labels, "model").inc(action == truth)
+                metrics.CORRECT.labels(*labels, "repeat").inc(repeat == truth)
         self._claims = waiting

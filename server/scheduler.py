@@ -20,7 +20,7 @@ from foreact.runtime.job import Job, run_round
 from foreact.server import metrics
 from foreact.server.loaded_model import LoadedModel
 
-MAX_BATCH = 64
+MAX_BATCH = 128
 MAX_BEGUN = 16
 """Jobs hold their parts until they finish, so only this many take turns. The rest wait."""
 MAX_PARSED = 4
