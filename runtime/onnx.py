@@ -40,7 +40,9 @@ class OnnxBackend:
         self._recordings = itertools.count(1)
         self._sessions = {}
         for graph in graphs:
-            session = open_session(bundle / f"{graph}.onnx", device, threads, capture=capture)
+            few_shapes = graph == "answer" and "condition" not in graphs
+            path = bundle / f"{graph}.onnx"
+            session = open_session(path, device, threads, capture=capture, few_shapes=few_shapes)
             device = "cuda" if _CUDA in session.get_providers() else "cpu"
             self._sessions[graph] = (
                 session,
@@ -76,7 +78,9 @@ class OnnxBackend:
         return replay
 
 
-def open_session(path: Path, device: Device, threads: int, *, capture: bool = False) -> Any:
+def open_session(
+    path: Path, device: Device, threads: int, *, capture: bool = False, few_shapes: bool = False
+) -> Any:
     """An `InferenceSession`. Only "auto" falls back to the CPU."""
     _refuse_clashing_wheels()
     onnxruntime.set_default_logger_severity(_FATAL_ONLY)
@@ -93,18 +97,18 @@ def open_session(path: Path, device: Device, threads: int, *, capture: bool = Fa
             if _has_driver():
                 log.warning("running on the CPU, since CUDA did not start: %s", error)
     try:
-        return _session(path, [_CPU], threads)
+        return _session(path, [_CPU], threads, few_shapes)
     except Exception as error:
         raise BundleError(f"onnxruntime cannot load {path}: {error}") from None
 
 
-def _session(path: Path, providers: list[Any], threads: int) -> Any:
+def _session(path: Path, providers: list[Any], threads: int, few_shapes: bool = False) -> Any:
     options = onnxruntime.SessionOptions()
     options.intra_op_num_threads = threads
     options.inter_op_num_threads = 1
     options.add_session_config_entry("session.intra_op.allow_spinning", "0")
-    # A plan is kept for every shape ever seen, and batch sizes vary.
-    options.enable_mem_pattern = False
+    # Planning its memory saves a lone call a sixth, but a plan is kept for every shape ever seen.
+    options.enable_mem_pattern = few_shapes
     return onnxruntime.InferenceSession(path, options, providers, enable_fallback=False)
 
 

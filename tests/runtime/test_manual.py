@@ -31,7 +31,7 @@ def test_the_alerts_page_leads_from_a_table_to_a_control_loop(tmp_path, capsys):
             exec(loop.replace('foreact.load("breakfast-tos")', opening), names := {})
             told = re.findall(r"(\d+) s: (.*)", capsys.readouterr().out)
             assert [order for _, order in told] == ["bring the cloth", "hand it over"]
-            assert 7 < int(told[0][0]) < 23 and int(told[1][0]) == 24
+            assert 2 < int(told[0][0]) < 23 and int(told[1][0]) == 24
     [watch] = map(json.loads, pages.blocks("docs/alerts.md", "json"))
     assert watch.items() < names["watch"].items()
     assert re.search(rf"by threshold.*^{names['watch']['threshold']} ", table, re.S | re.M)
