@@ -7,9 +7,11 @@ from pathlib import Path
 
 import pytest
 
+from foreact.core.errors import BundleError
 from foreact.core.readers import read_dataset
 from foreact.core.store import models_folder
 from foreact.core.store.publishing import rollback
+from foreact.model.card import read_card
 from foreact.runtime import load
 from tests import synthetic, tiny
 
@@ -82,6 +84,17 @@ def test_a_models_folder_remembers_its_versions_and_its_data(foreact, expected):
     assert foreact("retrain", "new", "--force", *retrain).json["outcome"] == "refused"
     assert rollback(models, "line").version == first
     assert f"was tried: {second}" in foreact("retrain", "old", "new", *retrain).json["reason"]
+
+
+def test_an_old_version_is_retrained_as_today_s_network(foreact, expected, monkeypatch):
+    def stop(run, out, name):
+        card = read_card(run)
+        raise BundleError(f"{card.signature.max_horizon} s, {card.training.config['network']}")
+
+    monkeypatch.setattr("foreact.export.export", stop)
+    options = "--models=models", "--name=line", "--fps=2", "--force", "--max-steps=2"
+    failure = foreact("retrain", "old", "new", *options).err
+    assert "30.0 s" in failure and "summary" in failure
 
 
 def recordings(folder):

@@ -166,7 +166,8 @@ def _train(
     settings = {key: value for key, value in request.settings.items() if value is not None}
     notes = []
     if current is not None:
-        inherited = Manifest.read(current).training.config
+        manifest = Manifest.read(current)
+        inherited = manifest.training.config
         fixed = {key: inherited[key] for key in FIXED}
         notes = [
             f"--{key.replace('_', '-')} is ignored: it stays as the current version has it"
@@ -175,6 +176,8 @@ def _train(
         ]
         # A warm start settles these by itself.
         kept = {key: inherited[key] for key in inherited.keys() - {"network", "first_stage"}}
+        if (manifest.format, inherited["preset"]) == (1, "online"):  # They suit another network.
+            kept = {key: inherited[key] for key in ("seed", "noise", "validation")}
         settings = ({} if request.config else kept) | settings | fixed
     config, run = make_config(request.config, **settings), out.with_name("run")
     if current is not None and not config.credit:  # The weights still owe it to the old data.
