@@ -126,6 +126,8 @@ def test_a_benchmark_gives_its_scores_without_training_again(foreact, expected):
     settings.write_text(settings.read_text().replace("<here>", str(Path.cwd())))
     weights = Path("benchmark/split1/bundle/weights.safetensors")
     before, options = weights.read_bytes(), expected["benchmark_options"].split()
+    config = Path(options[options.index("--config") + 1])
+    config.write_text(config.read_text().replace("outlook = 8", ""))  # The upgrade step.
     ran = foreact("benchmark", "old", "--out", "benchmark", "--json", *options)
     assert (ran.status, weights.read_bytes() == before) == (0, True), ran.err
     (got,), (wanted,) = ran.json["results"], expected["benchmark"]["results"]
