@@ -99,6 +99,8 @@ async def followed(server):
     sockets = await DEFAULT.open_streams(port, 1000, named=True)
     for count in 3 * [*costs]:
         followers = [await load.follow(port, number) for number in range(count)]
+        while server.metric("foreact_followers") != count:
+            await asyncio.sleep(0.05)
         costs[count].append((await load.measure(pid, sockets, DEFAULT.step, 1000, 2)).cpu_ms)
         for follower in followers:
             assert follower.events >= 2

@@ -4,6 +4,7 @@ import gc
 import io
 import os
 import resource
+import signal
 from collections.abc import Callable
 from dataclasses import dataclass
 from functools import cached_property
@@ -77,6 +78,7 @@ def prepare():
     resource.setrlimit(resource.RLIMIT_NOFILE, (resource.getrlimit(resource.RLIMIT_NOFILE)[1],) * 2)
     os.sched_setaffinity(0, CORES[-1:])
     gc.disable()  # Its pauses would count as the server's.
+    signal.signal(signal.SIGTERM, signal.default_int_handler)  # So that the servers are stopped.
 
 
 def foreact(bundle, command=FOREACT):
