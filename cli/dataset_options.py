@@ -55,7 +55,7 @@ BackboneName = Annotated[
         "Default facebook/dinov2-small.",
     ),
 ]
-Crop = Annotated[
+CropText = Annotated[
     str | None,
     typer.Option(
         "--crop",
@@ -76,7 +76,7 @@ class DataOptions:
     layout: Layout = None
     label_fps: LabelFps = None
     backbone: BackboneName = None
-    crop: Crop = None
+    crop: CropText = None
 
     def load(
         self, paths: list[Path], split: str | None, model: "Manifest | None" = None

@@ -6,7 +6,7 @@ from typing import Annotated
 
 import typer
 
-from foreact.cli.dataset_options import BackboneName, Crop
+from foreact.cli.dataset_options import BackboneName, CropText
 from foreact.core.display import say
 from foreact.core.progress import progress_bar, silent
 
@@ -23,7 +23,7 @@ def extract(
     fps: Annotated[
         float | None, typer.Option(help="Feature frames a second; default 1. Not the video's rate.")
     ] = None,
-    crop: Crop = None,
+    crop: CropText = None,
 ) -> None:
     """Turn videos into features. Run it again to resume, or to add videos."""
     from foreact.video import extraction

@@ -36,11 +36,13 @@ REQUIRED = {
 }
 PEOPLE = (
     *("operator", "person", "worker", "performer", "actor", "volunteer"),
-    *("surgeon", "patient", "athlete", "player", "driver", "user"),
+    *("employee", "assembler", "technician", "performed_by", "subj", "who"),
+    *("surgeon", "nurse", "patient", "student", "child", "speaker"),
+    *("athlete", "player", "driver", "user"),
 )
 """Each stands for `subject`, if it has one value in a recording."""
 OPTIONAL = {
-    "subject": ("subject", "subject_id", "participant", "participant_id"),
+    "subject": tuple(a + b for a in ("subject", "participant") for b in ("", "_id", "_name")),
     "track": ("track", "tier", "track_name", "tier_name", "tier_id"),
     "split": ("split", "subset", "fold"),
     **{person: (person, f"{person}_id", f"{person}_name") for person in PEOPLE},
@@ -119,7 +121,8 @@ def _read_file(file: Path, options: Options, problems: Problems) -> table.Table:
         if file.suffix.lower() in (".eaf", ".json") or not table.has_columns(file, REQUIRED):
             return table.Table(exports.read_export(file, options, problems))
     if file.suffix.lower() == ".json":
-        raise table.NoHeader(f"{file}: expected the JSON of ActivityNet, VIA or Label Studio")
+        tools = "ActivityNet, VIA or Label Studio (not its JSON-MIN)"
+        raise table.NoHeader(f"{file}: expected the JSON of {tools}")
     if file.stem.lower() == "annotations" or table.has_columns(file, {"video": REQUIRED["video"]}):
         return table.read_table(file, REQUIRED, OPTIONAL, problems)
     rows, separator = table.read_table(
@@ -140,6 +143,7 @@ def check_rows(
     """
     recordings: dict[str, dict[object, Annotation]] = {}
     spellings: dict[tuple[str, str], str] = {}
+    media: dict[tuple[str, str], str] = {}
     skipped: dict[str, list[str]] = {"point events": [], "repeated rows": []}
     rows = [each for one in tables for each in _timed(one)]
     _find_subjects([row for _, row, _, _ in rows], options)
@@ -155,6 +159,11 @@ def check_rows(
                 faults.append(
                     f"expected {quoted(usual)} as spelled above, got {quoted(row[column])}"
                 )
+        if (other := media.setdefault((row["video"], row["track"]), row["media"])) != row["media"]:
+            faults.append(
+                f"{quoted(other)} and {quoted(row['media'])} would both be the recording "
+                f"{quoted(row['video'])}; give them different names, or one path if they are one"
+            )
         if faults:
             problems.add(where, "; ".join(faults))
         elif times[0] == times[1]:
@@ -163,7 +172,7 @@ def check_rows(
             own = recordings.setdefault(row["video"], {})
             if (key := (*times, row["action"], row["track"])) in own:
                 skipped["repeated rows"].append(where)
-            more = row["subject"], row["track"], row["split"]
+            more = row["subject"], row["track"], row["split"].removesuffix(".0")
             own.setdefault(key, Annotation(times[0], times[1], row["action"], where, *more))
     for what, places in skipped.items():
         if places:
@@ -186,7 +195,7 @@ def _timed(given: table.Table) -> Iterator[tuple[str, dict[str, str], list[float
     cells = [row.get(time, "") for _, row in given.rows for time in TIMES]
     marks = decimal_marks(cells, given.separator)
     typed = any(re.fullmatch(r"\d+:\d\d", cell) for cell in cells)
-    blank = dict.fromkeys(REQUIRED | OPTIONAL, "")
+    blank = dict.fromkeys([*REQUIRED, *OPTIONAL, "media"], "")
     for where, row in given.rows:
         row = blank | row
         faults, times = [f"{column} is empty" for column in REQUIRED if not row[column]], []

@@ -4,7 +4,7 @@ import json
 import re
 from collections import defaultdict
 from collections.abc import Iterable, Iterator
-from itertools import islice
+from itertools import islice, pairwise
 from pathlib import Path
 from typing import Any
 from urllib.parse import unquote
@@ -93,6 +93,7 @@ def _elan(path: Path, options: Options) -> Iterator[Row]:
     slots = {each.get("TIME_SLOT_ID"): each.get("TIME_VALUE") for each in root.iter("TIME_SLOT")}
     marks = {each.get("ANNOTATION_ID"): each for each in root.iterfind("TIER/ANNOTATION/*")}
     for tier in root.iter("TIER"):
+        more = {"subject": tier.get("PARTICIPANT"), "media": media.get("MEDIA_URL")}
         for mark in tier.iterfind("ANNOTATION/*"):
             timed, track = mark, tier.get("TIER_ID")
             for _ in root:  # It takes its parent's times, and no chain is longer than the tiers.
@@ -103,7 +104,7 @@ def _elan(path: Path, options: Options) -> Iterator[Row]:
                 continue
             times = ((int(each) + origin) / 1000 for each in (start, end))
             where, text = f"{path}, {mark.get('ANNOTATION_ID')}", mark.findtext("ANNOTATION_VALUE")
-            yield _row(where, video, times, text, track=track, subject=tier.get("PARTICIPANT"))
+            yield _row(where, video, times, text, track=track, **more)
 
 
 def _json(path: Path, options: Options) -> Iterator[Row]:
@@ -121,8 +122,8 @@ def _json(path: Path, options: Options) -> Iterator[Row]:
 
 def _activitynet(path: Path, videos: dict[str, Any]) -> Iterator[Row]:
     for name, video in videos.items():
-        for each in video["annotations"]:
-            times = map(float, each["segment"])
+        for each in video.get("annotations", ()):
+            times = (max(float(time), 0.0) for time in each["segment"])
             where = f"{path}, {quoted(name)}"
             yield _row(where, name, times, each["label"], split=video.get("subset"))
 
@@ -134,8 +135,8 @@ def _via(path: Path, project: dict[str, Any]) -> Iterator[Row]:
             timeline = project["attribute"][number]
             times = float(mark["z"][0]), float(mark["z"][-1])
             action = (timeline.get("options") or {}).get(value, value)
-            where = f"{path}, {quoted(key)}"
-            yield _row(where, _file_name(file["fname"]), times, action, track=timeline["aname"])
+            where, video = f"{path}, {quoted(key)}", _file_name(file["fname"])
+            yield _row(where, video, times, action, track=timeline["aname"], media=file["fname"])
 
 
 def _via_table(path: Path, problems: Problems) -> Iterator[Row]:
@@ -160,7 +161,8 @@ def _label_studio(path: Path, tasks: list[Any], options: Options) -> Iterator[Ro
     for task in tasks:
         data, where = task["data"], f"{path}, task {task.get('id')}"
         address = unquote(data.get("video") or data.get("video_url") or next(iter(data.values())))
-        video = _file_name(re.sub(r"(?<=/upload/)(\d+/)?[0-9a-f]{8}-|\?(?!d=).*", "", address))
+        media = re.sub(r"\?(?!d=).*", "", address)
+        video = _file_name(re.sub(r"(?<=/upload/)(\d+/)?[0-9a-f]{8}-", "", media))
         versions = [each for each in task["annotations"] if not each.get("was_cancelled")]
         if len(versions) > 1:
             options.notes.append("of a task's annotations, the ground truth or the last is used")
@@ -169,7 +171,7 @@ def _label_studio(path: Path, tasks: list[Any], options: Options) -> Iterator[Ro
                 for span in item["value"]["ranges"]:
                     times = max(int(span["start"]) - 1, 0) / fps, int(span["end"]) / fps
                     for action in item["value"].get("timelinelabels") or [""]:
-                        yield _row(where, video, times, action, track=item["from_name"])
+                        yield _row(where, video, times, action, track=item["from_name"], media=media)
 
 
 def _boris(path: Path, events: list[Row], options: Options) -> Iterator[Row]:
@@ -204,7 +206,8 @@ def _boris(path: Path, events: list[Row], options: Options) -> Iterator[Row]:
         if edge == "STOP":
             where, start = begun.pop(key)
         who = "" if (column, key[1]) == ("subject", "No focal subject") else key[1]
-        yield _row(where, video, (start, end), event["action"], **{column: who})
+        source = "" if video == event["observation"] else event["media"]
+        yield _row(where, video, (start, end), event["action"], media=source, **{column: who})
     for (_, _, action), (where, _) in begun.items():
         raise DataError(f"{where}: {quoted(action)} has a START and no STOP")
 
@@ -233,7 +236,10 @@ def _headless(path: Path, options: Options) -> Iterator[Row]:
         return
     # A t is a time. Before them stand ELAN's tier and participant, and after them the text.
     width = max((n + 1 for _, cells in rows for n, cell in enumerate(cells) if cell), default=0)
-    rows = [(where, (cells + [""] * width)[:width]) for where, cells in rows]
+    # ELAN can write each time twice: as h:mm:ss.f, and then as a number.
+    again = [False, *(CLOCK.fullmatch(a) and NUMBER.fullmatch(b) for a, b in pairwise(top))]
+    kept = [n for n in range(width) if n == width - 1 or not any(again[n : n + 1])]
+    rows = [(where, [(cells + [""] * width)[n] for n in kept]) for where, cells in rows]
     columns = zip(*(cells for _, cells in rows), strict=True)
     shape = "".join("t" if 2 * sum(map(_is_time, each)) >= len(rows) else "-" for each in columns)
     form = re.fullmatch(r"(-.??)tt(t?).|tt.", shape)
@@ -241,6 +247,9 @@ def _headless(path: Path, options: Options) -> Iterator[Row]:
     if not form or not any(map(_is_time, top)):
         raise NoHeader(f"{path}: expected an export")
     first = len(form[1] or "")
+    ends = [cells[first + 1] for _, cells in rows]
+    if first and all(map(str.isdecimal, ends)) and max(map(int, ends)) > 3600:
+        raise DataError(f"{path}: its times look like milliseconds; export them as ss.msec")
     for where, cells in rows:
         times = cells[first : first + (3 if form[2] else 2)]
         if form[2] and all(map(_is_time, times)):

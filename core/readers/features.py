@@ -21,9 +21,10 @@ from foreact.core.readers.problems import Problems, open_file
 SUFFIXES = (".npy", ".csv", ".txt", ".tsv")
 
 
-class Wanted(NamedTuple):
+class Named(NamedTuple):
+    """A recording that the labels name."""
+
     where: object
-    """Where the recording was named."""
     labelled: tuple[float, float]
     """From when to when its labels go."""
 
@@ -73,7 +74,7 @@ def read_features(
 
 
 def open_features(
-    wanted: Mapping[str, Wanted], options: Options, problems: Problems
+    wanted: Mapping[str, Named], options: Options, problems: Problems
 ) -> dict[str, Features]:
     """The usable ones, checked from end to end and as stored.
 
@@ -108,7 +109,7 @@ def pair(
     """Features for frame labels of these lengths, and never longer."""
     if options.features is None:
         return {}
-    wanted = {name: Wanted(options.features, (0, size / fps)) for name, size in lengths.items()}
+    wanted = {name: Named(options.features, (0, size / fps)) for name, size in lengths.items()}
     stored = open_features(wanted, replace(options, fps=fps), problems)
     features, differences = {}, []
     for name, each in orient(stored, lengths, fps, options.layout, problems).items():

@@ -26,7 +26,7 @@ _JUDGED_BYTES = 1 << 20
 
 class Input(NamedTuple):
     frames: Rows
-    """Action indices [T], or numbers [T, D]. A missing frame is NaN, and is never the first."""
+    """Action indices [T], or numbers [T, D]. A missing frame is NaN."""
     fps: float
     notes: list[str]
 
@@ -51,8 +51,6 @@ def read_input(
     if features is None:
         return Input(frames, fps, [])
     notes = [*features.notes, *describe_holes([(features, fps)])]
-    if features.holes:
-        frames = frames[np.isnan(frames).any(1).argmin() :]
     return Input(check_frames(model, frames, missing=True), fps, notes)
 
 

@@ -6,7 +6,7 @@ from foreact.core.errors import quoted
 from foreact.core.readers.annotations import Annotations
 from foreact.core.readers.arrays import Features
 from foreact.core.readers.features import (
-    Wanted,
+    Named,
     find_files,
     open_features,
     orient,
@@ -30,7 +30,7 @@ def pair_with_times(
     source = options.features or "features"
     lasts = {name: max(rows, key=lambda row: row.end) for name, rows in annotations.items()}
     wanted = {
-        name: Wanted(rows[0].where, (rows[0].start, lasts[name].end))
+        name: Named(rows[0].where, (rows[0].start, lasts[name].end))
         for name, rows in annotations.items()
     }
     stored = open_features(wanted, options, problems)

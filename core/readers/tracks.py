@@ -31,8 +31,7 @@ def choose_track(path: object, tracks: Tracks, options: Options) -> str:
         got = "none" if options.track is None else quoted(options.track)
         raise DataError(
             f"{path}: expected --track with one of its tracks, {', '.join(map(quoted, tracks))}, "
-            f"got {got}",
-            code="track_required" if options.track is None else None,
+            f"got {got}"
         )
     return fitting[0]
 

@@ -58,19 +58,23 @@ VIA = {
         "c": {"vid": "2", "z": [2], "av": {"1": "ouch"}},
     },
 }
-SEGMENTS = [{"label": "cut", "segment": [0, 1.5]}, {"label": "sew", "segment": ["1.5", "5"]}]
+SEGMENTS = [{"label": "cut", "segment": [-0.01, 1.5]}, {"label": "sew", "segment": ["1.5", "5"]}]
 VERSIONS = [studio((1, 9, "old")), studio((1, 30, "cut"), (31, 100, "sew"))]
 EXPORTS = {
     "session.eaf": elan("my%20take.mp4", {"step": [(-500, 1000, "cut"), (1000, 4500, "sew")]}, 500),
     "my take.txt": tabs("0.000000|1,500000|cut", "\\|80|900", "1,500000|5|sew", "2|2|ouch"),
     "my take.tab": tabs("step||0.0|1.5|1.5|cut", "step||00:00:01.500|00:00:05.000|00:00:03.5|sew"),
+    "my take.tsv": tabs(
+        "step||00:00:00.000|0.0|00:00:01.500|1.5|00:00:01.500|1.5|cut",
+        "step||00:00:01.500|1.5|00:00:05.000|5.0|00:00:03.500|3.5|sew",
+    ),
     "my take.csv": "start,end,label\n0,1.5,cut\n1.5,5,sew\n",
     "aggregated.tsv": tabs(BORIS_HEADER, *(BORIS.format(*each) for each in BORIS_EVENTS)),
     "headless.tsv": tabs(*(BORIS.format(*each) for each in BORIS_EVENTS)),
     "tabular.csv": f"Observation id,o,,,\nTime offset (s),10,,,\n{EDGES}"
     + "10,my take.mp4,Al,cut,START\n11.5,my take.mp4,Al,sew,START\n11.5,my take.mp4,Al,cut,STOP\n"
     + "12,my take.mp4,Al,ouch,POINT\n15,my take.mp4,Al,sew,STOP\n",
-    "net.json": json.dumps({"database": {"my take": {"annotations": SEGMENTS}}}),
+    "net.json": json.dumps({"database": {"my take": {"annotations": SEGMENTS}, "unlabelled": {}}}),
     "via.json": json.dumps(VIA),
     "via.csv": "# Made\n# CSV_HEADER = metadata_id,file_list,temporal_segment_start,"
     + 'temporal_segment_end,metadata\n"a","[""my take.mp4""]",0,1.5,"{""step"":""cut""}"\n'
@@ -116,7 +120,14 @@ def test_the_subjects_of_one_video_in_boris_are_tracks(tmp_path):
         ("a.csv", EDGES + "0,a.mp4,Al,cut,STOP\n", "line 2: expected START and STOP"),
         ("a.eaf", EXPORTS["session.eaf"][:99], "the export is damaged"),
         ("a.json", EXPORTS["studio.json"], "pass the project's frameRate as --label-fps"),
-        ("a.json", '{"database": {"a": {}}}', "it lacks 'annotations'"),
+        ("a.json", '{"database": {"a": {"annotations": [{}]}}}', "it lacks 'segment'"),
+        ("a.txt", tabs("step||0|4000|4000|cut"), "look like milliseconds"),
+        (
+            "a.csv",
+            EDGES.replace("Time", "Observation id,Time")
+            + "".join(f"{n},0,{n}/a.mp4,Al,cut,POINT\n" for n in "xy"),
+            "'x/a.mp4' and 'y/a.mp4' would both be the recording 'a'",
+        ),
         ("a.json", "{}", "expected the JSON of ActivityNet, VIA or Label Studio"),
         ("a.csv", "n,a,b,c,d,e,video,start,end,verb\n", "the column action, got 'n', .*'verb'"),
     ],
@@ -150,6 +161,6 @@ def test_a_split_column_has_sides_or_numbers(tmp_path):
         return [each.name for each in read_dataset(tmp_path, **options).test]
 
     assert tested(["train", "Test", "val"]) == tested(["training", "validation"]) == ["v1"]
-    assert tested(["2", "1", "train", "2"], split=2) == ["v0", "v3"]
+    assert tested(["2", "1", "train", "2.0"], split=2) == ["v0", "v3"]
     with pytest.raises(DataError, match="expected train, test or a number, got '' for 'v1'"):
         tested(["train", ""])

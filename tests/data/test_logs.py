@@ -54,6 +54,11 @@ CLOCKS = {
     "Date time": lambda n: f"{46_083.375 + n / 864_000:.10f}",
     "time": dated("%H:%M:%S"),
     "sec,nanosec": lambda n: f"{1_770_000_000 + n // 10},{n % 10 * 10**8}",
+    "sec,usec": lambda n: f"{1_770_000_000 + n // 10},{n % 10 * 10**5}",
+    "time,ms": lambda n: f"09:00:{n // 10:02},{n % 10 * 100}",
+    "hour,minute,second": lambda n: f"9,{(n + 550) // 600},{(n + 550) % 600 / 10}",
+    "Hour,Min,Sec,ms": lambda n: f"9,{(n + 550) // 600},{(n + 550) % 600 // 10},{n % 10 * 100}",
+    "timecode": lambda n: f"01:00:{n // 10:02}:{n % 10:02}",
     "frame": lambda n: n + 1,
     "PacketCounter": lambda n: f"{(65_500 + n) % 65_536:05}",
     "": lambda n: n,
@@ -121,11 +126,37 @@ def test_the_labels_settle_where_a_log_begins(tmp_path, begins, labels, first, s
     assert any(said in note for note in dataset.notes)
 
 
+@pytest.mark.parametrize(
+    ("header", "tick", "labels", "fps"),
+    [
+        ("frame", lambda n: n, "a,0,5,x\na,5,20,y\n", 10),
+        ("time", lambda n: 100 * n, "a,2,5,x\na,5,21,y\n", None),
+        ("time", lambda n: 100 * n + 500_000, "a,502,505,x\na,505,521,y\n", None),
+    ],
+)
+def test_a_log_that_begins_late_keeps_the_time_of_its_labels(tmp_path, header, tick, labels, fps):
+    text = lines(f"{header},x", (f"{tick(n)},{n / 10}" for n in range(20, 210)))
+    (recording,) = log(tmp_path, text, labels, fps=fps).train
+    assert (recording.fps, recording.frames()[recording.segments[1, 0], 0]) == (10, 5)
+
+
+def test_a_short_hole_does_not_lower_the_rate_of_a_coarse_clock(tmp_path):
+    text = lines("time,x", (f"09:00:{n // 10:02},1" for n in range(200) if not 40 <= n < 70))
+    assert log(tmp_path, text).train[0].fps == 10
+
+
+def test_columns_that_give_the_answer_away_are_no_features(tmp_path):
+    text = lines("time,subject,x,activity,Class ID", (f"{n},3,0.5,1,2" for n in range(20)))
+    assert log(tmp_path, text).columns == ("x",)
+
+
 @pytest.mark.parametrize("blank", [",", "nan,NaN", "NA,NA", "1,"])
 def test_an_undetected_pose_is_a_missing_frame(tmp_path, blank):
     dataset = log(tmp_path, lines("x,y", [blank, "1,2", blank, "3,4"]), "a,0,4,x\n", fps=1)
     assert np.isnan(dataset.train[0].frames()).any(1).tolist() == [True, False, True, False]
     assert dataset.notes[0].startswith("2 of 4 frames are missing")
+    alone = read_input(tmp_path / "features/a.csv", model("x", "y"), fps=1)
+    np.testing.assert_array_equal(alone.frames, dataset.train[0].frames())
 
 
 def test_a_row_for_each_landmark_reads_like_a_row_for_each_frame(tmp_path):

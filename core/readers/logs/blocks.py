@@ -102,8 +102,8 @@ class Parser:
             return np.empty(0)
         cells = table[str(clock.place)]
         ticks = stamp_seconds(cells) if cells.type == pa.string() else np.asarray(cells)
-        if clock.nanoseconds is not None:
-            ticks = ticks + np.asarray(table[str(clock.nanoseconds)]) * 1e-9
+        for place, unit in clock.parts:
+            ticks = ticks + np.asarray(table[str(place)]) * unit
         if not np.isfinite(ticks).all():
             bad = int(np.isfinite(ticks).argmin())
             raise self.header.fault(lines[bad], clock.place, "a time", cells[bad].as_py() or "")
@@ -112,11 +112,11 @@ class Parser:
     def _types(self) -> dict[int, Any]:
         """Of the columns that are needed."""
         roles, special = self.roles, {"flag": pa.bool_(), "stamp": pa.string()}
-        timing = (roles.clock.place, roles.clock.nanoseconds) if roles.clock else ()
+        timing = roles.clock.places if roles.clock else ()
         types = {
             place: special.get(self.header.kinds[place], pa.float64())
             for place in (*roles.features, *timing)
-            if place is not None and place not in self.texts
+            if place not in self.texts
         }
         return types if roles.source is None else types | {roles.source: pa.string()}
 

@@ -12,12 +12,13 @@ import pyarrow.compute as arrow
 from foreact.core.input.timestamps import Times
 
 STAMP = (
-    r"(?:^|[ T_])(?:(?P<h>\d+):)?(?P<m>\d+):(?P<s>\d\d)(?:[.,:](?P<f>\d+))?"
+    r"(?:^|[ T_])(?:(?P<h>\d+):)?(?P<m>\d+):(?P<s>\d\d)(?::\d\d|[.,:](?P<f>\d+))?"
     r" ?(?P<half>[AaPp][Mm])? ?(?:Z|UTC|GMT)?(?:[-+]\d\d:?\d*)?$"
 )
+"""Two digits after a third colon count a timecode's frames, and are no fraction."""
 UNITS = {
     1.0: ("seconds", "s", "sec", "secs"),
-    1e-3: ("milliseconds", "ms", "msec", "millis"),
+    1e-3: ("milliseconds", "ms", "msec", "millis", "millisecond"),
     1e-6: ("microseconds", "us", "μs", "usec", "micros"),
     1e-9: ("nanoseconds", "ns", "nsec", "nsecs", "nanos", "nanosec", "nano"),
     60.0: ("minutes", "min"),
@@ -28,23 +29,14 @@ _UNIT_WORDS = {word: unit for unit, words in UNITS.items() for word in words}
 _CALENDAR = {"date", "year", "month", "day", "hour", "minute", "second"}
 _TIME = {"time", "stamp", "epoch", "elapsed", "uptime", "zeit", "temps", "tiempo", "unix", "utc"}
 _TIME |= _UNIT_WORDS.keys() - {"s", "min", "days", "ms", "us", "μs", "ns"}
-_MAYBE_TIME = {"t", "ts", "ms", "us", "ns", "clock"}
+_MAYBE_TIME = {"t", "ts", "tstamp", "pts", "ms", "us", "ns", "clock", "tijd", "tid", "tempo"}
 _COUNT = {"frame", "packet"}
 _MAYBE_COUNT = {"index", "idx", "counter", "seq", "sequence", "step", "number", "tick", "count"}
+_MAYBE_COUNT |= {"ticks", "cnt", "pkt", "nframe", "frames", "image", "img"}
 _ROW = {"sample", "row", "id", "n", "no", "nr", "num", "unnamed", "bodyparts", "coords"}
-_FILLER = {
-    "in",
-    "of",
-    "since",
-    "start",
-    "local",
-    "relative",
-    "header",
-    "system",
-    "device",
-    "host",
-    "field",
-}
+_FILLER = {"in", "of", "since", "start", "local", "relative"}
+_FILLER |= {"header", "system", "device", "host", "field", "video", "camera"}
+_DIAL = {"hour": 3600, "minute": 60, "min": 60, "second": 1, "sec": 1}
 _KNOWN = {*_UNIT_WORDS, *_CALENDAR, *_TIME, *_MAYBE_TIME, *_COUNT, *_MAYBE_COUNT, *_ROW, *_FILLER}
 
 
@@ -55,8 +47,12 @@ class Clock(NamedTuple):
     """Whether it counts frames, rather than time."""
     unit: float | None
     """In seconds, if the file says."""
-    nanoseconds: int | None = None
-    """The column that has the rest of a time in whole seconds, as ROS writes it."""
+    parts: tuple[tuple[int, float], ...] = ()
+    """The columns that add to its seconds, such as `hour` or ROS's `nanosec`, and their units."""
+
+    @property
+    def places(self) -> list[int]:
+        return [self.place, *(place for place, _ in self.parts)]
 
     @property
     def of_video(self) -> bool:
@@ -81,7 +77,7 @@ def find_clocks(
         name, words, steps = names[place], _words(names[place]), np.diff(values)
         dated = not name and len(steps) > 0 and epoch_unit(values[0]) and _rising(values) > 0.9
         timed = bool(words & (_TIME | _MAYBE_TIME)) and not words & _MAYBE_COUNT
-        unit = min((_UNIT_WORDS[word] for word in words & _UNIT_WORDS.keys()), default=None)
+        unit = _unit(name)
         if place in stamps or dated:
             rank, timed, unit = 4, True, None if dated else 1.0
         elif name or (place == 0 and any(names)):
@@ -94,13 +90,25 @@ def find_clocks(
             orderly = not timed or place in stamps or -steps.min() < np.ptp(values) / 10
             merit = orderly, rank, round(_rising(values), 1), bool(unit), -abs(values[0])
             ranked.append((merit, name.casefold(), Clock(place, name, not timed, unit)))
-    if not ranked:
-        return found, None
-    best = max(ranked)[2]
-    if best.unit == 1 and best.place not in stamps and not (starts[best.place] % 1).any():
-        rests = (each.place for *_, each in ranked if each.unit == 1e-9)
-        best = best._replace(nanoseconds=next((p for p in rests if starts[p].max() < 1e9), None))
-    return found, best
+    best = max(ranked)[2] if ranked else None
+    dial = {_DIAL.get(names[place].casefold().removesuffix("s"), 0): place for place in starts}
+    fraction = _fraction(names, starts)
+    hands = {dial.get(1), dial.get(60), *dict(fraction)}
+    if {1, 60, 3600} <= dial.keys() and (not best or best.place in hands):
+        best = Clock(dial[1], names[dial[1]], False, 1.0, ((dial[60], 60), (dial[3600], 3600)))
+    if best and best.unit == 1 and not (starts[best.place].round(5) % 1).any():
+        best = best._replace(parts=best.parts + fraction)
+    return found | {*(best.places if best else ())}, best
+
+
+def _fraction(names: Sequence[str], starts: Mapping[int, Times]) -> tuple[tuple[int, float], ...]:
+    """The column that has the rest of a time in whole seconds. It falls back every second."""
+    for place, values in starts.items():
+        unit = _unit(names[place]) or 1
+        falls = unit == 1e-9 or (np.diff(values) < 0).any()
+        if _words(names[place]) <= _KNOWN and unit < 1 and values.max() * unit < 1 and falls:
+            return ((place, unit),)
+    return ()
 
 
 def epoch_unit(tick: float) -> float | None:
@@ -141,6 +149,10 @@ def _rank(name: str, values: Times, timed: bool, unit: float | None) -> int:
         return 0 if len(values) < 5 or np.diff(values).min() < 0 else 4 if unit else 2
     counting = not name or (words <= _KNOWN and bool(words & (_MAYBE_COUNT | _ROW)))
     return int(counting and not (values % 1).any())
+
+
+def _unit(name: str) -> float | None:
+    return min((_UNIT_WORDS[word] for word in _words(name) & _UNIT_WORDS.keys()), default=None)
 
 
 def _rising(values: Times) -> float:

@@ -18,6 +18,7 @@ RATE_TOLERANCE = 0.02
 LATE_SECONDS = 1.0
 """A row may be logged this long after a later one."""
 MAX_FRAMES_A_ROW = 50
+MAX_GUESSED_FPS = 5000
 PLACED_ROWS = 1 << 20
 
 Group: TypeAlias = Numbers | slice
@@ -113,7 +114,14 @@ def _guess_unit(ticks: Times, rate: float | None, labelled: Labelled) -> float:
     # Nanoseconds since a phone was started can look like a date, but then rows are hours apart.
     if epoch and span * epoch / len(ticks) < 100:
         return epoch
-    return min((unit for unit in units if labelled and span * unit > labelled[1] / 10), default=1)
+    end = labelled[1] if labelled else math.inf
+    # The labels count from the first row, or from the clock's own 0.
+    fitting = (
+        unit
+        for unit in units
+        if span * unit > end / 10 or ticks[0] * unit < end < 1.1 * ticks[-1] * unit
+    )
+    return min((unit for unit in fitting if len(ticks) < MAX_GUESSED_FPS * span * unit), default=1)
 
 
 def _put_in_order(where: Where, name: str, ticks: Times, group: Group, slack: float) -> None:
@@ -155,7 +163,8 @@ def _times_the_labels(
     first, end = labelled
     if not period / 2 < begins < end:
         return False
-    later = first >= begins or (clock.of_video and end < span - 1)
+    # A video's frame numbers are its own, unless the labels last just as long as the rows.
+    later = first >= begins or (clock.of_video and abs(end - span) > 0.5)
     return end > span + begins / 2 or (later and begins > 1.5 * period)
 
 

@@ -27,6 +27,9 @@ def find_rate(times: Times) -> tuple[float, float, float]:
     mean = float(np.diff(bursts)[kept].sum() / gaps[kept].sum())
     if usual * mean < 1.3 and (grid := _grid(times, usual)):
         return *grid, mean
+    # Where packets or a coarse clock's ticks come evenly, any longer gap is a hole.
+    if usual * mean >= 1.3 and (even := np.abs(gaps / usual - 1) < 0.2).mean() > 0.75:
+        mean = float(np.diff(bursts)[even].sum() / gaps[even].sum())
     return float(f"{mean:.3g}"), 0.0, mean
 
 

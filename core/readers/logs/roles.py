@@ -18,7 +18,8 @@ from foreact.core.readers.table import heading
 _SOURCE = re.compile(
     r"(landmark|joint|key_?point|marker|sensor|device|tag|)_?(id|index|name|type)?"
 )
-_LABEL = re.compile(r"label|(label|action|activity)_?id")
+_LABEL = re.compile(r"(label|action|activity|class|subject|participant)_?(id|label|code)?")
+"""These would give the answer away, or tell the model who it is."""
 
 
 class Roles(NamedTuple):
@@ -66,7 +67,7 @@ def assign_roles(header: Header, options: Options) -> Roles:
                 left_out[place] = "a label"
     source = source if clock else None
     features = [place for place in places if place not in left_out and place != source]
-    used = (source, *((clock.place, clock.nanoseconds) if clock else ()))
+    used = (source, *(clock.places if clock else ()))
     return Roles(features, clock, source, {p: why for p, why in left_out.items() if p not in used})
 
 
