@@ -1,7 +1,11 @@
-"""A live source, read by a thread that keeps only the newest picture: there is never a backlog."""
+"""A live source, read by a thread that keeps only the newest picture: there is never a backlog.
+
+A playlist brings several seconds at once, so the pictures of one such segment may wait.
+"""
 
 import threading
 import time
+from collections import deque
 from collections.abc import Iterator
 from typing import Self
 
@@ -12,6 +16,7 @@ from foreact.video.sources import shown
 
 PATIENCE_SECONDS = 30.0
 RETRY_SECONDS = 1.0
+SEGMENT_SECONDS = 10
 
 
 class Camera:
@@ -23,7 +28,8 @@ class Camera:
             target=self._run, args=[decoder], name="camera", daemon=True
         )
         self._changed, self._closed = threading.Condition(), threading.Event()
-        self._newest: Picture | None = None
+        self._waiting = deque[Picture]()
+        self._room = max(SEGMENT_SECONDS * taker.fps, 1) if decoder.format == "hls" else 1
         self._failure: Exception | None = None
 
     def __enter__(self) -> Self:
@@ -38,10 +44,10 @@ class Camera:
         """Each stands for all the frames since the one before, unless the camera was away."""
         while not self._closed.is_set():
             with self._changed:
-                self._changed.wait_for(lambda: self._newest or self._failure)
-                picture, self._newest = self._newest, None
-            if picture is None:
-                raise self._failure or AssertionError
+                self._changed.wait_for(lambda: self._waiting or self._failure)
+                if not self._waiting:
+                    raise self._failure or AssertionError
+                picture = self._waiting.popleft()
             yield picture
 
     def _run(self, decoder: Decoder) -> None:
@@ -75,7 +81,8 @@ class Camera:
 
     def _offer(self, picture: Picture) -> None:
         with self._changed:
-            if self._newest and self._newest.stop == picture.first:
-                picture = picture._replace(first=self._newest.first)
-            self._newest = picture
+            waiting = self._waiting
+            waiting.append(picture)
+            if len(waiting) > self._room and (oldest := waiting.popleft()).stop == waiting[0].first:
+                waiting[0] = waiting[0]._replace(first=oldest.first)
             self._changed.notify()

@@ -36,7 +36,7 @@ class Decoder:
             container.close()
             raise DataError(f"{shown(source)}: expected video, found no picture in it")
         self._stream = container.streams.video[0]
-        self._format = container.format.name
+        self.format = container.format.name
         self.live = kind == "camera" or (kind == "http" and not self._has_an_end())
         """Whether its pictures arrive in their own time, however fast they are read."""
         # Decoding several pictures at once holds each back by as many.
@@ -51,13 +51,13 @@ class Decoder:
     @property
     def duration(self) -> float:
         """In seconds, as the file claims; 0 if it does not say."""
-        if self._format == "avi":  # Of a cut-off AVI, FFmpeg gives the length that is left.
+        if self.format == "avi":  # Of a cut-off AVI, FFmpeg gives the length that is left.
             return float(self._stream.frames * (self._stream.time_base or 0))
         return (self._container.duration or 0) / av.time_base
 
     def _has_an_end(self) -> bool:
         """A playlist has a length in bytes even while it grows."""
-        return bool(self._container.duration if self._format == "hls" else self._container.size)
+        return bool(self._container.duration if self.format == "hls" else self._container.size)
 
     def on_screen(self) -> Iterator[tuple[av.VideoFrame, float]]:
         """Each picture, and when the next takes its place, in seconds since the source began."""
@@ -83,19 +83,19 @@ class Decoder:
     def _stamped(self) -> Iterator[tuple[av.VideoFrame, float | None]]:
         """Each picture with its time, from the best clock that this kind of source has."""
         untimed = av.format.Flags.no_timestamps in av.format.Flags(self._container.format.flags)
-        if untimed or self._format.endswith("_pipe"):
+        if untimed or self.format.endswith("_pipe"):
             # FFmpeg makes up 25 pictures a second for these.
             if self.live:
                 return ((frame, time.monotonic()) for frame in self._decoded())
             return self._at_stated_rate()
-        if self._format in ("avi", "asf") and not self.live:
+        if self.format in ("avi", "asf") and not self.live:
             return _sort_times(self._decoded(stamp_as_stored=True))
         return ((frame, frame.time) for frame in self._decoded())
 
     def _at_stated_rate(self) -> Iterator[tuple[av.VideoFrame, float]]:
         for count, frame in enumerate(self._decoded()):
             rate = self._stream.codec_context.framerate
-            if not rate or self._format not in ("h264", "hevc", "mpegvideo", "m4v"):
+            if not rate or self.format not in ("h264", "hevc", "mpegvideo", "m4v"):
                 raise DataError(
                     f"{shown(self.source)}: expected timestamps or a frame rate in it, found none. "
                     "Give it one with: ffmpeg -r RATE -i FILE new.mp4"

@@ -13,7 +13,7 @@ from foreact.core.input.frames import Segments, check_frames
 from foreact.core.input.labels import Labels
 from foreact.core.input.steps import Observation, Pooler, widen
 from foreact.core.input.timestamps import TICK, CallerClock, Times, check_times, frame_numbers, log
-from foreact.core.input.units import INTERVALS, check_first_time, check_intervals
+from foreact.core.input.units import INTERVALS, check_first_time, check_intervals, check_pace
 from foreact.core.question import Segment, Timing
 from foreact.core.rows import Rows, one_hot
 
@@ -41,6 +41,8 @@ class Intake(NamedTuple):
     clock: CallerClock | None = None
     intervals: tuple[float, ...] = ()
     """The first ones between its timestamps, by which their unit is judged."""
+    paced: int = 0
+    """How many of those were a thousand times the real wait."""
     doubted: tuple[Rows, Times] | None = None
     """A frame whose time jumped ahead. It waits until the next shows whether that time is true."""
 
@@ -112,7 +114,9 @@ class Intake(NamedTuple):
             log.warning("the clock started again at %s: a new activity begins", times[0])
             return self.restarted()._push_timed(frames, times)
         waited = 0 if self.taken is None else now - self.taken
-        intervals = self._checked_intervals(times, waited)
+        intervals, paced = self._checked_intervals(times, waited), self.paced
+        if self.fps is None and self.clock is not None and len(intervals) < INTERVALS:
+            paced = check_pace(paced, float(times[-1] - self.clock.newest), waited)
         if self.doubted is not None:
             frames = np.concatenate([widen(self.doubted[0], frames.shape[1]), frames])
             times = np.concatenate([self.doubted[1], times])
@@ -127,7 +131,7 @@ class Intake(NamedTuple):
         doubted = None
         if gaps[-1] > max(step if frequent else LONGEST_GAP, 2 * waited):
             doubted, times, gaps = (frames[-1:].copy(), times[-1:]), times[:-1], gaps[:-1]
-        intake = self._replace(clock=clock, intervals=intervals, doubted=doubted)
+        intake = self._replace(clock=clock, intervals=intervals, paced=paced, doubted=doubted)
         if not len(times):
             return intake, [Update(self.activity, Observation(frames[:0], None, observed))]
 

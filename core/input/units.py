@@ -13,6 +13,8 @@ LATEST_SECOND = 1e11
 """The year 5138 in seconds since 1970, and 1973 in milliseconds."""
 SPARSE = 300
 """No source sends only one in so many of its frames, time after time."""
+PACED = 8
+"""So many calls whose times run a thousand times too fast are no coincidence of a replay."""
 UNITS = {3: "milliseconds", 6: "microseconds", 9: "nanoseconds"}
 
 
@@ -45,6 +47,14 @@ def check_intervals(
         even = [interval for interval in intervals[:-1] if 0.6 < interval / usual < 1.6]
         if len(even) > 0.75 * INTERVALS and not 0.8 < fmean(even) * model.fps < 1.25:
             check_rate(model, 1 / fmean(even))
+
+
+def check_pace(paced: int, interval: float, waited: float) -> int:
+    """Labels have no rate, so only real time shows their unit. Gives the new count for `PACED`."""
+    paced += waited > 0.02 and 900 < interval / waited < 1100
+    if paced == PACED:
+        raise _wrong_unit(1000, f"labels {interval:g} apart that came {waited:.2g} s apart")
+    return paced
 
 
 def _wrong_unit(factor: float, got: str) -> InputError:

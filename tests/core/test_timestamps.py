@@ -222,3 +222,16 @@ def test_frames_need_a_rate_or_times():
 def test_max_gap_is_finite(max_gap):
     with pytest.raises(InputError, match="max_gap"):
         start(max_gap=max_gap)
+
+
+def test_live_labels_in_milliseconds_are_refused_by_their_pace(monkeypatch):
+    def play(unit):
+        intake = start("labels", None, max_gap=100)
+        for count in range(20):
+            monkeypatch.setattr("time.monotonic", lambda now=count / 30: now)
+            intake, _ = intake.push(None, ["cut"], [count / 30 * unit])
+
+    play(1)
+    play(100)
+    with pytest.raises(InputError, match="milliseconds"):
+        play(1000)

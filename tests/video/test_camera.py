@@ -31,6 +31,25 @@ def test_a_slow_reader_gets_the_newest_picture_and_no_backlog(tmp_path, backbone
     assert "camera" not in [thread.name for thread in threading.enumerate()]
 
 
+def test_the_pictures_of_a_playlist_s_segment_all_wait_for_the_reader(tmp_path):
+    (tmp_path / "a.ts").write_bytes(transport_stream(noise(12)))
+    playlist = "#EXTM3U\n#EXT-X-TARGETDURATION:12\n#EXTINF:12,\na.ts\n#EXT-X-ENDLIST\n"
+    (tmp_path / "a.m3u8").write_text(playlist)
+    taker, read, checked = PictureTaker(fps=1, size=8), threading.Event(), threading.Event()
+
+    def one_segment(source):
+        yield from taker.pictures(source)
+        read.set()
+        checked.wait(60)
+
+    watched = SimpleNamespace(fps=1, pictures=one_segment)
+    with Camera(Decoder(str(tmp_path / "a.m3u8")), watched) as live:
+        assert read.wait(60)
+        spans = [each[1:] for each in itertools.islice(live.pictures(), 10)]
+        checked.set()
+    assert spans == [(0, 3), *((n, n + 1) for n in range(3, 12))]
+
+
 @pytest.mark.parametrize("kind", ["multipart", "mjpeg", "libx264"])
 def test_a_camera_without_timestamps_is_timed_by_arrival(kind, monkeypatch):
     feed, headers = packets(kind.replace("multipart", "mjpeg"), noise(3)), None
