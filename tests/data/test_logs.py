@@ -51,6 +51,9 @@ CLOCKS = {
     "utc": dated("%Y-%m-%dT%H:%M:%S.%f+01:00"),
     "date": dated("%d/%m/%Y %H:%M:%S.%f"),
     "logged": dated("%m/%d/%Y %I:%M:%S.%f %p"),
+    "saved": dated("%Y-%m-%d_%H-%M-%S-%f"),
+    "stamp": dated("%Y%m%d%H%M%S"),
+    "Date": dated("%a %b %d %H:%M:%S.%f CET %Y"),
     "Date time": lambda n: f"{46_083.375 + n / 864_000:.10f}",
     "time": dated("%H:%M:%S"),
     "sec,nanosec": lambda n: f"{1_770_000_000 + n // 10},{n % 10 * 10**8}",
@@ -167,6 +170,18 @@ def test_a_row_for_each_landmark_reads_like_a_row_for_each_frame(tmp_path):
     assert frames[7, -2:].tolist() == [8.5, 11] and np.isnan(frames[6]).all()
     with pytest.raises(DataError, match="line 3: expected one row for each 'Frame'"):
         log(tmp_path, lines("Frame,x", (f"{n // 3},1" for n in range(60))), fps=1)
+
+
+@pytest.mark.parametrize("name", ["hand", "person_id", "Body part", "type"])
+def test_sources_that_take_turns_are_not_mixed(tmp_path, name):
+    rows = (f"{n},{who},{x}" for n in range(20) for who, x in (("left", 1), ("right", 2)))
+    dataset = log(tmp_path, lines(f"time,{name},x", rows))
+    assert dataset.train[0].frames().tolist() == [[1, 2]] * 20
+
+
+def test_a_clock_that_cannot_be_read_is_not_passed_over(tmp_path):
+    with pytest.raises(DataError, match="column 'time': expected a time like"):
+        log(tmp_path, lines("time,x", (f"9h:{n}s,1" for n in range(20))), fps=1)
 
 
 def test_text_and_empty_columns_are_left_out_however_late_they_show(tmp_path, monkeypatch):

@@ -12,10 +12,15 @@ import pyarrow.compute as arrow
 from foreact.core.input.timestamps import Times
 
 STAMP = (
-    r"(?:^|[ T_])(?:(?P<h>\d+):)?(?P<m>\d+):(?P<s>\d\d)(?::\d\d|[.,:](?P<f>\d+))?"
-    r" ?(?P<half>[AaPp][Mm])? ?(?:Z|UTC|GMT)?(?:[-+]\d\d:?\d*)?$"
+    r"(?:^|[ T_])(?:(?P<h>\d+):)?(?P<m>\d+):(?P<s>\d\d)(?::\d\d|[.,:](?P<f>\d*))?"
+    r" ?(?P<half>[AaPp][Mm])? ?(?:Z|UTC|[A-Z]{2,3}T)?(?:[-+]\d\d:?\d*)?(?: ?20\d\d)?$"
 )
 """Two digits after a third colon count a timecode's frames, and are no fraction."""
+PACKED = (
+    r"^20[23]\d-?[01]\d-?[0-3]\d[ T_-]?([0-2]\d)[-.]?([0-5]\d)[-.]?([0-5]\d)"
+    r"(?:[-_.,](\d+)|(\d{3}))?Z?$"
+)
+"""A date and time without colons, as in a file's name."""
 UNITS = {
     1.0: ("seconds", "s", "sec", "secs"),
     1e-3: ("milliseconds", "ms", "msec", "millis", "millisecond"),
@@ -124,6 +129,7 @@ def stamp_seconds(cells: Any) -> Times:
         with suppress(pa.ArrowInvalid):
             nanoseconds = cells.cast(pa.timestamp("ns", zone)).cast(pa.int64())
             return np.asarray(np.asarray(nanoseconds) * 1e-9)
+    cells = arrow.replace_substring_regex(cells, PACKED, r"\1:\2:\3.\4\5")
     parts = arrow.extract_regex(cells, STAMP)
 
     def part(name: str, before: str = "0") -> Times:

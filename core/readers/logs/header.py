@@ -11,7 +11,7 @@ from typing import NamedTuple
 from foreact.core.errors import DataError, quoted
 from foreact.core.readers.cells import GROUPED, MISSING, NUMBER, decimal_marks, respelled
 from foreact.core.readers.labels import tidy
-from foreact.core.readers.logs.clocks import STAMP, is_clock_name
+from foreact.core.readers.logs.clocks import PACKED, STAMP, is_clock_name
 from foreact.core.readers.problems import at, decode
 from foreact.core.readers.table import MAX_TITLE_ROWS, SEPARATORS, split, too_wide
 
@@ -23,7 +23,7 @@ _COMMENT = re.compile(r'"?(//|#(?!N/A|[A-Z/0]+[!?]))')
 _RATE = re.compile(r"(?:update|sampl\w+) (?:rate|frequency)\W*(\d+\.?\d*) ?Hz", re.IGNORECASE)
 _SPOILED = re.compile(r"-?\d+[.,]\d+ ?[^\d\s.,;|][^\s,;|]{0,5}|#[A-Z/0]+[!?]")
 """A number with a unit, or a spreadsheet's error. It is refused, not left out as text."""
-_STAMP = re.compile(STAMP)
+_STAMP, _PACKED = re.compile(STAMP), re.compile(PACKED)
 
 
 class Header(NamedTuple):
@@ -80,6 +80,8 @@ def read_header(path: Path, blocks: Iterator[bytes]) -> tuple[Header, Iterator[b
 def kind(cell: str) -> str:
     """`number`, `flag`, `stamp` (with a time of day), `text`, or nothing for a missing value."""
     cell = respelled(cell)
+    if _PACKED.match(cell):
+        return "stamp"
     if NUMBER.fullmatch(cell) or GROUPED.fullmatch(cell) or _SPOILED.fullmatch(cell):
         return "number"
     if cell.lower() in MISSING:

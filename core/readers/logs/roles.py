@@ -16,7 +16,8 @@ from foreact.core.readers.options import Options
 from foreact.core.readers.table import heading
 
 _SOURCE = re.compile(
-    r"(landmark|joint|key_?point|marker|sensor|device|tag|)_?(id|index|name|type)?"
+    r"(landmark|joint|key_?point|marker|body_?part|hand|person|sensor|device|tag|type|)"
+    r"_?(id|index|name|type)?"
 )
 _LABEL = re.compile(r"(label|action|activity|class|subject|participant)_?(id|label|code)?")
 """These would give the answer away, or tell the model who it is."""
@@ -57,6 +58,10 @@ def assign_roles(header: Header, options: Options) -> Roles:
     if not any(names) and not stamps and 0 in starts and _are_seconds(starts[0], options.fps):
         names = ["seconds", *names[1:]]
     timing, clock = clocks.find_clocks(names, starts, stamps)
+    for place in () if clock else places:
+        cells = {row[place] for row in rows if ":" in row[place]}
+        if kinds[place] == "text" and clocks.is_clock_name(names[place]) and len(cells) > 1:
+            raise header.fault(header.line, place, "a time like 2026-03-02 09:00:00.2", min(cells))
     learned = {*model.columns, *map(str.casefold, model.vocabulary)} if model else set()
     left_out = {place: "text" for place in places if kinds[place] == "text"}
     for place in places:
