@@ -37,7 +37,7 @@ function source({ view, past, model, opening }) {
   if (!model) return "";
   if (opening) return `Reading ${opening.name}…`;
   const wanted = model.input === "labels" ? "one label a line" : `${model.feature_dim} numbers a frame`;
-  const invitation = `Drop a file of ${wanted} here to replay it.`;
+  const invitation = `Drop a file of ${wanted} to replay it.`;
   if (!view.fits || !(past.held || past.script)) return invitation;
   if (past.held) return `You are the recogniser. ${invitation}`;
   const notes = (past.script.notes ?? []).map((note) => `Note: ${note}. `).join("");

@@ -45,7 +45,7 @@ export function outlookOf({ when, next, set, at, timeline, quantiles = [] }) {
 
 export function drawCountdowns({ observed, past, current, timeline, familiar, reach }, { rows, title, hint, change, remaining }) {
   // With no median, it is less likely than not to begin within the horizon.
-  const wait = ({ typical }) => (typical === null ? "maybe" : `in ${seconds(typical)}`);
+  const wait = ({ typical, low }) => (typical === null ? (low === null ? "unlikely" : "maybe") : `in ${seconds(typical)}`);
   const length = ({ typical }) => (typical === null ? `over ${seconds(reach)}` : seconds(typical));
   const range = ({ low, high }) => {
     if (low === undefined || low === null) return "";

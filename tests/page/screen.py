@@ -95,7 +95,7 @@ def assert_predicted(shown, model, horizon, **seen):
             it and f"{round(it, 1 if it < 1 else 0):g}" for it in countdown.seconds
         )
         assert row["chance"] == f"{countdown.probability:.0%}"
-        assert row["wait"] == (f"in {typical}\xa0s" if typical else "maybe")
+        assert row["wait"] == (f"in {typical}\xa0s" if typical else "maybe" if low else "unlikely")
         assert not high or row["range"] == f"{low} to {high}\xa0s"
 
 

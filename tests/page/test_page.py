@@ -43,12 +43,14 @@ def test_it_opens_playing_and_the_slider_and_the_model_change_the_prediction(vis
     page.get_by_label("Horizon").fill("199")
     page.get_by_label("Horizon").press("ArrowRight")
     shows_the_example_as_predicted(page, first, 200)
-    expect(page.locator("#legend")).to_contain_text("SIL (no action)")
-    expect(page.locator("#legend")).to_contain_text("<end> (the activity is over)")
 
     choose(page, second.info.name)
     expect(page.locator("#about")).to_contain_text(second.info.version)
     shows_the_example_as_predicted(page, second, 200)
+
+    page.get_by_label("Horizon").fill("650")
+    expect(page.locator("#legend")).to_contain_text("SIL (no action)")
+    expect(page.locator("#legend")).to_contain_text("<end> (the activity is over)")
 
 
 def test_a_watch_that_the_user_sets_gives_the_models_alerts(visit, server, trained):
