@@ -112,7 +112,7 @@ def test_the_whole_loop_from_serving_to_rolling_back(foreact, retrain, models, o
 def shuffled(folder):
     random, dataset = np.random.default_rng(0), synthetic.scripted(40, seed=2)
     made = [replace(each, labels=random.permutation(5)[each.labels]) for each in dataset.train]
-    return synthetic.write_mstcn(replace(dataset, train=tuple(made), test=()), folder)
+    return synthetic.write_mstcn(replace(dataset, train=tuple(made)), folder)
 
 
 def test_a_candidate_trained_on_shuffled_labels_is_refused(
