@@ -13,7 +13,7 @@ from foreact.core.display import plain, say
 
 if TYPE_CHECKING:
     from foreact.core.manifest import Manifest
-    from foreact.core.readers.summary import Summary
+    from foreact.core.readers.summary import DatasetSummary
 
 app = typer.Typer()
 
@@ -46,7 +46,7 @@ def inspect(
     return print_json(summary.model_dump()) if as_json else _print_dataset(summary)
 
 
-def _print_dataset(summary: "Summary") -> None:
+def _print_dataset(summary: "DatasetSummary") -> None:
     observed = f"{summary.feature_dim} numbers a frame" if summary.feature_dim else "the labels"
     made_by = f" from {summary.backbone.name}" if summary.backbone else ""
     rates = ", ".join(f"{fps:g}" for fps in sorted({each.fps for each in summary.details}))

@@ -6,25 +6,19 @@ from pathlib import Path
 from typing import NamedTuple
 
 import numpy as np
-from numpy.typing import NDArray
 
 from foreact.core.device import Device
 from foreact.core.info import Backbone
+from foreact.core.input.timestamps import Times
 from foreact.core.rows import Floats
 from foreact.video.graphs import Download, find_graph
-
-
-class TimedFrames(NamedTuple):
-    frames: Floats
-    """[n, D], at the backbone's rate."""
-    times: NDArray[np.float64]
-    """When each frame begins, in seconds from the start. They jump where a camera was away."""
 
 
 class OpenVideo(NamedTuple):
     live: bool
     """Whether it is a camera. If its reader falls behind, one picture stands for many frames."""
-    batches: Iterator[TimedFrames]
+    batches: Iterator[tuple[Floats, Times]]
+    """Frames [n, D], and when each begins. The times jump where a camera was away."""
 
 
 @contextmanager
@@ -51,7 +45,7 @@ def open_video(
         else:
             pictures = encoder.taker.pictures(stack.enter_context(decoder))
         batches = (
-            TimedFrames(encoder.encode(each), np.arange(each.first, each.stop) / backbone.fps)
+            (encoder.encode(each), np.arange(each.first, each.stop) / backbone.fps)
             for each in pictures
         )
         yield OpenVideo(decoder.live, batches)

@@ -72,12 +72,16 @@ def observe_segments(model: Signature, segments: list[Segment]) -> Observation:
     return Observation(rows[:-1], partial, max(segment.end for segment in segments))
 
 
+def takes_no_labels(model: Signature) -> str:
+    return (
+        f"expected features of {model.feature_dim} numbers a frame, got action names, "
+        "which only a label model takes"
+    )
+
+
 def _columns(model: Signature, names: Sequence[object]) -> Rows:
     if model.input != "labels":
-        raise InputError(
-            f"expected features of {model.feature_dim} numbers a frame, got action names, "
-            "which only a label model takes"
-        )
+        raise InputError(takes_no_labels(model))
     index = model.index
     found = [index.get(name, -1) if isinstance(name, str) and name != END else -1 for name in names]
     if -1 in found:

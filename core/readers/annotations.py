@@ -116,10 +116,10 @@ def read_annotations(
     return check_rows(tables, options, problems)
 
 
-def _read_file(file: Path, options: Options, problems: Problems) -> table.Table:
+def _read_file(file: Path, options: Options, problems: Problems) -> table.Records:
     with suppress(table.NoHeader):
         if file.suffix.lower() in (".eaf", ".json") or not table.has_columns(file, REQUIRED):
-            return table.Table(exports.read_export(file, options, problems))
+            return table.Records(exports.read_export(file, options, problems))
     if file.suffix.lower() == ".json":
         tools = "ActivityNet, VIA or Label Studio (not its JSON-MIN)"
         raise table.NoHeader(f"{file}: expected the JSON of {tools}")
@@ -128,13 +128,13 @@ def _read_file(file: Path, options: Options, problems: Problems) -> table.Table:
     rows, separator = table.read_table(
         file, {**TIMES, "action": REQUIRED["action"]}, OPTIONAL, problems
     )
-    return table.Table(
+    return table.Records(
         [(where, row | {"video": tidy(file.stem)}) for where, row in rows], separator
     )
 
 
 def check_rows(
-    tables: Iterable[table.Table], options: Options, problems: Problems
+    tables: Iterable[table.Records], options: Options, problems: Problems
 ) -> dict[str, list[Annotation]]:
     """Each recording's sound rows, in the order in which they cover one another.
 
@@ -190,7 +190,7 @@ def _find_subjects(rows: list[dict[str, str]], options: Options) -> None:
             return
 
 
-def _timed(given: table.Table) -> Iterator[tuple[str, dict[str, str], list[float], list[str]]]:
+def _timed(given: table.Records) -> Iterator[tuple[str, dict[str, str], list[float], list[str]]]:
     """Each row with all columns, its start and end, and its faults."""
     cells = [row.get(time, "") for _, row in given.rows for time in TIMES]
     marks = decimal_marks(cells, given.separator)

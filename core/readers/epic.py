@@ -10,7 +10,7 @@ from foreact.core.readers.cells import NUMBER, number, respelled
 from foreact.core.readers.options import Options
 from foreact.core.readers.problems import Problems
 from foreact.core.readers.splits import ALL, choose_split
-from foreact.core.readers.table import Columns, Table, has_columns, read_table
+from foreact.core.readers.table import Columns, Records, has_columns, read_table
 
 OFFICIAL = {
     "EPIC_train_action_labels.csv": "",
@@ -42,7 +42,7 @@ def read(path: Path, options: Options) -> Dataset:
                 (where, row | more | {"action": names.get(_number(row["action"]), row["action"])})
                 for where, row in read_table(table, columns, OPTIONAL, problems).rows
             ]
-    annotations = check_rows([Table(rows)], options, problems)
+    annotations = check_rows([Records(rows)], options, problems)
     dataset = plain.assemble(tables[0], annotations, options, problems)
     if len(tables) > 1 or options.split in (None, ALL):
         return plain.split(path, dataset, annotations, options)

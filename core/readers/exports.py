@@ -171,7 +171,9 @@ def _label_studio(path: Path, tasks: list[Any], options: Options) -> Iterator[Ro
                 for span in item["value"]["ranges"]:
                     times = max(int(span["start"]) - 1, 0) / fps, int(span["end"]) / fps
                     for action in item["value"].get("timelinelabels") or [""]:
-                        yield _row(where, video, times, action, track=item["from_name"], media=media)
+                        yield _row(
+                            where, video, times, action, track=item["from_name"], media=media
+                        )
 
 
 def _boris(path: Path, events: list[Row], options: Options) -> Iterator[Row]:

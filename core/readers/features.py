@@ -6,7 +6,7 @@ from collections import Counter, defaultdict
 from collections.abc import Iterable, Mapping
 from dataclasses import replace
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
 
@@ -15,18 +15,10 @@ from foreact.core.readers.arrays import Features, Scratch, from_array, read_npy
 from foreact.core.readers.columns import column_order
 from foreact.core.readers.holes import describe_holes
 from foreact.core.readers.labels import tidy
-from foreact.core.readers.options import Layout, Options
+from foreact.core.readers.options import Labelled, Layout, Options
 from foreact.core.readers.problems import Problems, open_file
 
 SUFFIXES = (".npy", ".csv", ".txt", ".tsv")
-
-
-class Named(NamedTuple):
-    """A recording that the labels name."""
-
-    where: object
-    labelled: tuple[float, float]
-    """From when to when its labels go."""
 
 
 def find_folder(dataset: Path, features: Path | str | None) -> Path | None:
@@ -55,7 +47,7 @@ def read_features(
     source: Path | tuple[str, Any],
     scratch: Scratch,
     options: Options,
-    labelled: tuple[float, float] | None = None,
+    labelled: Labelled | None = None,
 ) -> Features:
     """A file, or a name with an array or a data frame, as stored."""
     if isinstance(source, Path) and source.suffix.lower() == ".npy":
@@ -74,11 +66,12 @@ def read_features(
 
 
 def open_features(
-    wanted: Mapping[str, Named], options: Options, problems: Problems
+    wanted: Mapping[str, tuple[object, Labelled]], options: Options, problems: Problems
 ) -> dict[str, Features]:
     """The usable ones, checked from end to end and as stored.
 
-    A file in a subfolder also goes by its own name, if no other has it.
+    `wanted` has where each recording was named. A file in a subfolder also goes by its own name,
+    if no other has it.
     """
     files = find_files(options.features) if options.features else {}
     stems = Counter(name.rpartition("/")[2] for name in files)
@@ -109,7 +102,7 @@ def pair(
     """Features for frame labels of these lengths, and never longer."""
     if options.features is None:
         return {}
-    wanted = {name: Named(options.features, (0, size / fps)) for name, size in lengths.items()}
+    wanted = {name: (options.features, (0.0, size / fps)) for name, size in lengths.items()}
     stored = open_features(wanted, replace(options, fps=fps), problems)
     features, differences = {}, []
     for name, each in orient(stored, lengths, fps, options.layout, problems).items():

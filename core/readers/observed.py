@@ -10,6 +10,7 @@ from foreact.core.dataset import UNLABELLED
 from foreact.core.errors import DataError, InputError, parse
 from foreact.core.info import Signature
 from foreact.core.input.frames import check_frames
+from foreact.core.input.labels import takes_no_labels
 from foreact.core.question import Timing
 from foreact.core.readers.arrays import Features, Scratch
 from foreact.core.readers.columns import column_order, model_columns
@@ -89,10 +90,7 @@ def _holds_labels(path: Path, model: Signature) -> bool:
 def _read_labels(path: Path, model: Signature) -> Rows:
     if model.input != "labels":
         read_lines(path)  # Another encoding would be the truer cause.
-        raise DataError(
-            f"{path}: expected features of {model.feature_dim} numbers a frame, got action names, "
-            "which only a label model takes"
-        )
+        raise DataError(f"{path}: {takes_no_labels(model)}")
     if model.parallel:
         return _read_tracks(path, model)
     labels = read_labels(path, model.vocabulary)

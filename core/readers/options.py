@@ -10,6 +10,8 @@ from foreact.core.info import Backbone, Signature
 
 Layout: TypeAlias = Literal["TD", "DT"]
 """TD has a row a frame; DT has a column a frame."""
+Labelled: TypeAlias = tuple[float, float]
+"""From when to when a recording's labels go."""
 
 LABEL_FPS = 100.0
 """Without features there are only times, and they are kept to a hundredth of a second."""

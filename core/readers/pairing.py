@@ -5,14 +5,7 @@ from dataclasses import replace
 from foreact.core.errors import quoted
 from foreact.core.readers.annotations import Annotations
 from foreact.core.readers.arrays import Features
-from foreact.core.readers.features import (
-    Named,
-    find_files,
-    open_features,
-    orient,
-    slack,
-    trim_notes,
-)
+from foreact.core.readers.features import find_files, open_features, orient, slack, trim_notes
 from foreact.core.readers.holes import describe_holes
 from foreact.core.readers.labels import BACKGROUND, UNKNOWN
 from foreact.core.readers.options import Options
@@ -30,7 +23,7 @@ def pair_with_times(
     source = options.features or "features"
     lasts = {name: max(rows, key=lambda row: row.end) for name, rows in annotations.items()}
     wanted = {
-        name: Named(rows[0].where, (rows[0].start, lasts[name].end))
+        name: (rows[0].where, (rows[0].start, lasts[name].end))
         for name, rows in annotations.items()
     }
     stored = open_features(wanted, options, problems)

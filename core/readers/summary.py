@@ -22,7 +22,7 @@ class RecordingSummary(BaseModel):
     started: datetime | None
 
 
-class Summary(BaseModel):
+class DatasetSummary(BaseModel):
     recordings: int
     segments: int = Field(description="As labelled, without filled gaps.")
     actions: dict[str, float] = Field(description="Each action's total seconds.")
@@ -40,7 +40,9 @@ class Summary(BaseModel):
     details: list[RecordingSummary]
 
 
-def summarise(dataset: Dataset, splits: list[str], started: Mapping[str, datetime]) -> Summary:
+def summarise(
+    dataset: Dataset, splits: list[str], started: Mapping[str, datetime]
+) -> DatasetSummary:
     count, details = len(dataset.actions), []
     seconds, occurrences = np.zeros(count), np.zeros(count, int)
     beside = np.zeros(len(dataset.parallel))
@@ -69,7 +71,7 @@ def summarise(dataset: Dataset, splits: list[str], started: Mapping[str, datetim
         untaught = [a for i, a in enumerate(dataset.actions) if occurrences[i] and i not in taught]
         if untaught:
             notes.append(f"only the test side has {', '.join(untaught)}, so no model can learn it")
-    return Summary(
+    return DatasetSummary(
         recordings=len(details),
         segments=int(occurrences.sum()),
         actions=dict(zip(dataset.actions, seconds.round(6).tolist(), strict=True)),

@@ -26,7 +26,7 @@ Row: TypeAlias = tuple[str, dict[str, str]]
 """Where it is, and its cells by column."""
 
 
-class Table(NamedTuple):
+class Records(NamedTuple):
     rows: list[Row]
     separator: str = ""
 
@@ -35,7 +35,7 @@ class NoHeader(DataError):
     """The file is not this kind of table."""
 
 
-def read_table(path: Path, required: Columns, optional: Columns, problems: Problems) -> Table:
+def read_table(path: Path, required: Columns, optional: Columns, problems: Problems) -> Records:
     """The rows under the header, less blank ones."""
     reading, line, headings, lines = _find_header(path, required)
     places = _places(at(path, line), headings, {**required, **optional})
@@ -51,17 +51,17 @@ def read_table(path: Path, required: Columns, optional: Columns, problems: Probl
             repeated = all(heading(cells[place]) == headings[place] for place in places.values())
             if any(row.values()) and not repeated:
                 rows.append((at(path, line), row))
-    return Table(rows, "" if path.suffix.lower() in workbook.SUFFIXES else reading)
+    return Records(rows, "" if path.suffix.lower() in workbook.SUFFIXES else reading)
 
 
-def from_records(records: Iterable[Mapping[Any, object]], columns: Columns) -> Table:
+def from_records(records: Iterable[Mapping[Any, object]], columns: Columns) -> Records:
     """Rows that a program holds, as if they had been read from a file."""
     rows = []
     for number, record in enumerate(records):
         where, cells = f"row {number}", [tidy(workbook.as_text(cell)) for cell in record.values()]
         places = _places(where, [heading(str(key)) for key in record], columns)
         rows.append((where, {column: cells[place] for column, place in places.items()}))
-    return Table(rows)
+    return Records(rows)
 
 
 def has_columns(path: Path, required: Columns) -> bool:

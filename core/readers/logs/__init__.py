@@ -20,7 +20,7 @@ from foreact.core.readers.logs.blocks import Parser, read_blocks
 from foreact.core.readers.logs.header import read_header
 from foreact.core.readers.logs.placement import Group, Placement, place
 from foreact.core.readers.logs.roles import Roles, assign_roles
-from foreact.core.readers.options import Options
+from foreact.core.readers.options import Labelled, Options
 from foreact.core.readers.problems import at
 from foreact.core.rows import Floats
 
@@ -32,9 +32,8 @@ def read_log(
     file: IO[bytes],
     scratch: Scratch,
     options: Options,
-    labelled: tuple[float, float] | None = None,
+    labelled: Labelled | None,
 ) -> Features:
-    """`labelled` is from when to when its labels go, if it has any."""
     header, blocks = read_header(path, read_blocks(file))
     roles = assign_roles(header, options)
     parser, clock = Parser(header, roles), roles.clock

@@ -29,7 +29,7 @@ _TOTAL = re.compile(r"\W*(total|sum|mean|average)\W*", re.IGNORECASE)
 _NULLS = sorted({form(each) for each in MISSING for form in (str, str.upper, str.title)} | {"NaN"})
 
 
-class Block(NamedTuple):
+class ParsedBlock(NamedTuple):
     lines: Sequence[int]
     features: Floats
     ticks: Times
@@ -57,7 +57,7 @@ class Parser:
         self.texts = set[int]()
         """Those that began empty, and then had text."""
 
-    def parse(self, texts: Iterator[bytes]) -> Iterator[Block]:
+    def parse(self, texts: Iterator[bytes]) -> Iterator[ParsedBlock]:
         """Arrow works ahead in other threads, while this one takes in what it has parsed."""
         with ThreadPoolExecutor(AHEAD) as pool:
             jobs = ((text, pool.submit(self._parse_plain, text)) for text in texts)
@@ -82,7 +82,7 @@ class Parser:
             if _TOTAL.fullmatch(cell) and all(row[place] != cell for row in header.sample[:-1]):
                 raise header.fault(line, place, "a reading", cell)
 
-    def _block(self, table: Any, lines: Sequence[int]) -> Block:
+    def _block(self, table: Any, lines: Sequence[int]) -> ParsedBlock:
         features = np.full((len(self.roles.features), len(lines)), np.nan, np.float32)
         for row, place in zip(features, self.roles.features, strict=True):
             if place not in self.texts and table[str(place)].null_count < len(lines):
@@ -95,7 +95,9 @@ class Parser:
                 row[:] = values
                 self.filled.add(place)
         sources = [] if self.roles.source is None else table[str(self.roles.source)].chunks
-        return Block(lines, np.ascontiguousarray(features.T), self._ticks(table, lines), sources)
+        return ParsedBlock(
+            lines, np.ascontiguousarray(features.T), self._ticks(table, lines), sources
+        )
 
     def _ticks(self, table: Any, lines: Sequence[int]) -> Times:
         if (clock := self.roles.clock) is None:

@@ -12,7 +12,7 @@ from foreact.core.input.steps import Numbers
 from foreact.core.input.timestamps import Times, frame_numbers, place_rows
 from foreact.core.readers.logs.clocks import UNITS, Clock, epoch_unit
 from foreact.core.readers.logs.rates import JUDGED_ROWS, find_rate
-from foreact.core.readers.options import Options
+from foreact.core.readers.options import Labelled, Options
 
 RATE_TOLERANCE = 0.02
 LATE_SECONDS = 1.0
@@ -25,8 +25,6 @@ Group: TypeAlias = Numbers | slice
 """The rows of one sensor or landmark."""
 Where: TypeAlias = Callable[[int], str]
 """A row's file and line."""
-Labelled: TypeAlias = tuple[float, float] | None
-"""From when to when the labels go."""
 
 
 class Placement(NamedTuple):
@@ -44,7 +42,7 @@ def place(
     ticks: Times,
     groups: Sequence[Group],
     options: Options,
-    labelled: Labelled,
+    labelled: Labelled | None,
 ) -> Placement:
     """Uses up `ticks`, the clock's value in each row."""
     name, notes = quoted(clock.name or "column 1"), list[str]()
@@ -102,7 +100,7 @@ def _stride(where: Where, name: str, ticks: Times) -> float:
     return float(np.gcd.reduce(steps.astype(np.int64)) or 1)
 
 
-def _guess_unit(ticks: Times, rate: float | None, labelled: Labelled) -> float:
+def _guess_unit(ticks: Times, rate: float | None, labelled: Labelled | None) -> float:
     """Units lie a thousand times apart, so any rough idea of the rate or the length settles it."""
     units, span = [unit for unit in UNITS if unit <= 1], float(np.ptp(ticks))
     epoch = epoch_unit(ticks[0])
@@ -157,7 +155,7 @@ def _checked_rate(
 
 
 def _times_the_labels(
-    clock: Clock, begins: float, span: float, period: float, labelled: tuple[float, float]
+    clock: Clock, begins: float, span: float, period: float, labelled: Labelled
 ) -> bool:
     """Whether the labels count from the clock's own 0, rather than from the first row."""
     first, end = labelled

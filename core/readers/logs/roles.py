@@ -59,9 +59,9 @@ def assign_roles(header: Header, options: Options) -> Roles:
         names = ["seconds", *names[1:]]
     timing, clock = clocks.find_clocks(names, starts, stamps)
     for place in () if clock else places:
-        cells = {row[place] for row in rows if ":" in row[place]}
-        if kinds[place] == "text" and clocks.is_clock_name(names[place]) and len(cells) > 1:
-            raise header.fault(header.line, place, "a time like 2026-03-02 09:00:00.2", min(cells))
+        odd = {row[place] for row in rows if ":" in row[place]}
+        if kinds[place] == "text" and clocks.is_clock_name(names[place]) and len(odd) > 1:
+            raise header.fault(header.line, place, "a time like 2026-03-02 09:00:00.2", min(odd))
     learned = {*model.columns, *map(str.casefold, model.vocabulary)} if model else set()
     left_out = {place: "text" for place in places if kinds[place] == "text"}
     for place in places:
