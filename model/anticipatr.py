@@ -65,7 +65,7 @@ class AnticipatrConfig(NetworkConfig):
 
     @property
     def has_first_stage(self) -> bool:
-        return self.segment_encoder and not self.summary
+        return self.segment_encoder and not self.outlook
 
     @model_validator(mode="after")
     def _fits_together(self) -> Self:
@@ -100,7 +100,7 @@ class Anticipatr(Network):
     presets: ClassVar[dict[str, dict[str, Any]]] = {
         "online": {
             "network": {
-                "summary": 192,
+                "outlook": 192,
                 "width": 48,
                 "heads": 1,
                 "feed_forward": 64,

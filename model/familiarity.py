@@ -45,13 +45,16 @@ class Signs(nn.Module):
 class FeatureSigns(Signs):
     axes: Tensor
     weights: Tensor
+    rest: Tensor
 
     def __init__(self, signature: Signature) -> None:
         super().__init__()
         self.normaliser = Normaliser(signature)
+        self.leaves_some = float(signature.step_dim > AXES)
         self.register_buffer("axes", torch.zeros(signature.step_dim, AXES))
+        self.register_buffer("rest", torch.zeros(signature.step_dim))
         self.register_buffer("weights", torch.ones(AXES + 1, 1))
-        rows = min(math.ceil(SECONDS / signature.step), signature.context_steps - 1)
+        self.rows = rows = min(math.ceil(SECONDS / signature.step), signature.context_steps - 1)
         self.rings = (
             Ring(name="last_step", width=signature.step_dim, advance_rows=1),
             Ring(name="signs", width=3, answer_rows=rows),
@@ -62,15 +65,20 @@ class FeatureSigns(Signs):
         self.normaliser.fit(steps)
         steps = self.normaliser(steps)
         self.axes, variances = principal_axes(steps, AXES)
-        rest = self._squares(steps)[:, -1:].mean(0)
+        off = self._squares(steps)[:, -1:].mean(0)
         # The squared Mahalanobis distance. No direction counts as quite fixed.
-        self.weights = 1 / (torch.cat([variances, rest / AXES])[:, None] + 0.02)
+        self.weights = 1 / (torch.cat([variances, off / AXES])[:, None] + 0.02)
+        # Some sensors often read one and the same value when idle. That is not being stuck.
+        rest = steps.median(0).values
+        self.rest = rest if (steps == rest).all(1).float().mean() > 0.01 else rest + 1000
 
     def advance(self, steps: Tensor, state: State) -> State:
-        steps = self.normaliser(steps)
-        moves = steps - torch.cat([state["last_step"], steps], 1)[:, :-1]
+        steps = torch.cat([state["last_step"], self.normaliser(steps[:, -self.rows - 1 :])], 1)
+        steps = steps[:, -self.rows - 1 :]
+        steps, moves = steps[:, 1:], steps[:, 1:] - steps[:, :-1]
         distance = (self._squares(steps) @ self.weights).log1p()
-        signs = [distance, moves.square().mean(-1, keepdim=True), torch.ones_like(distance)]
+        idle = F.relu(0.01 - (steps - self.rest).square().sum(-1, keepdim=True))
+        signs = [distance, moves.square().mean(-1, keepdim=True) + idle, torch.ones_like(distance)]
         return {"last_step": steps, "signs": torch.cat(signs, -1)}
 
     def read(self, state: State) -> Tensor:
@@ -79,32 +87,37 @@ class FeatureSigns(Signs):
 
     def _squares(self, steps: Tensor) -> Tensor:
         """Along each axis, and off them all."""
-        along = steps @ self.axes
-        off = (steps - along @ self.axes.T).square().sum(-1, keepdim=True)
-        return torch.cat([along.square(), off], -1)
+        along = (steps @ self.axes).square()
+        off = steps.square().sum(-1, keepdim=True) - along.sum(-1, keepdim=True)
+        return torch.cat([along, F.relu(off) * self.leaves_some], -1)
 
 
 class LabelSigns(Signs):
     surprises: Tensor
+    firsts: Tensor
 
     def __init__(self, signature: Signature) -> None:
         super().__init__()
         self.actions = signature.feature_dim - len(signature.parallel)
         self.life = signature.context_steps - 1
         self.register_buffer("surprises", torch.zeros(self.actions, self.actions))
+        self.register_buffer("firsts", torch.zeros(self.actions))
         self.rings = (
             Ring(name="last_step", width=self.actions, advance_rows=1),
             Ring(name="signs", width=2, advance_rows=1, answer_rows=1),
         )
 
     def fit(self, recordings: Sequence[Tensor]) -> None:
-        counts = torch.zeros_like(self.surprises)
+        counts = torch.zeros(self.actions + 1, self.actions)
         for steps in recordings:
             runs = steps[:, : self.actions].argmax(1).unique_consecutive()
-            counts.index_put_((runs[:-1], runs[1:]), torch.tensor(1.0), accumulate=True)
+            before = F.pad(runs[:-1], (1, 0), value=self.actions)
+            counts.index_put_((before, runs), torch.tensor(1.0), accumulate=True)
         usual = (counts.sum(0) + 1) / (counts.sum() + self.actions)
         chances = (counts + usual) / (counts.sum(1, keepdim=True) + 1)
-        self.surprises = (-chances.log()).clamp(max=MAX_SURPRISE - ANY_CHANGE).fill_diagonal_(0)
+        surprises = (-chances.log()).clamp(max=MAX_SURPRISE - ANY_CHANGE)
+        # An odd first action counts for half, since a stream may well be joined late.
+        self.surprises, self.firsts = surprises[:-1].fill_diagonal_(0), surprises[-1] / 2
 
     def advance(self, steps: Tensor, state: State) -> State:
         """The first sign is the greatest surprise so far, less so much for each step since that
@@ -114,7 +127,8 @@ class LabelSigns(Signs):
         scores = scores / total
         before = torch.cat([state["last_step"], scores], 1)[:, :-1]
         change = (scores - before).abs().sum(-1) / 2
-        surprise = (before @ self.surprises * scores).sum(-1) + ANY_CHANGE * change
+        surprises = before @ (self.surprises - self.firsts) + self.firsts
+        surprise = (surprises * scores).sum(-1) + ANY_CHANGE * change
         ages = torch.arange(steps.shape[1] - 1, -1, -1, device=steps.device).float()
         left = (surprise * (self.life / MAX_SURPRISE) - ages).amax(1, keepdim=True)
         left = torch.maximum(left, state["signs"][..., 0] - (ages[:1] + 1))

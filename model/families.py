@@ -28,7 +28,7 @@ def build(signature: Signature, settings: dict[str, Any]) -> Network:
     kind = family(signature.family)
     config = parse(kind.Config, settings)
     if isinstance(config, TosConfig):
-        kind = OnlineTos if config.summary else VARIANTS[config.counts]
-    elif isinstance(config, AnticipatrConfig) and config.summary:
+        kind = OnlineTos if config.outlook else VARIANTS[config.counts]
+    elif isinstance(config, AnticipatrConfig) and config.outlook:
         kind = OnlineAnticipatr
     return kind(signature, config)

@@ -85,7 +85,7 @@ class Excerpts(NamedTuple):
 class NetworkConfig(BaseModel):
     model_config = ConfigDict(frozen=True, extra="forbid")
 
-    summary: NonNegativeInt = 0
+    outlook: NonNegativeInt = 0
     """The width of the network that reads the running summary; 0 for the paper's encoders."""
     remembers: bool = True
     """False hides all of the summary but the last step, as an ablation."""

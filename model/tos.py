@@ -46,7 +46,7 @@ class TosConfig(NetworkConfig):
 
     @model_validator(mode="after")
     def _fits_together(self) -> Self:
-        if self.summary and self.counts != "seconds":
+        if self.outlook and self.counts != "seconds":
             raise ValueError(f"for counts = {self.counts!r}, begin from the paper preset")
         if (self.counts, self.skip) == ("segments", "none"):
             raise ValueError("counts = 'segments' does not go with skip = 'none'")
@@ -65,7 +65,7 @@ class Inner(NamedTuple):
 class Tos(Network):
     Config = TosConfig
     presets: ClassVar[dict[str, dict[str, Any]]] = {
-        "online": {"network": {"summary": 192, "hidden": 64}},
+        "online": {"network": {"outlook": 192, "hidden": 64}},
         "paper": {
             "context_steps": 30,
             "optimizer": "sgd",

@@ -5,9 +5,9 @@ from tests import synthetic
 
 CONTEXT, MAX_HORIZON = 40, 60
 SIZES = {
-    ("tos", "online"): {"summary": 48, "hidden": 24},
+    ("tos", "online"): {"outlook": 48, "hidden": 24},
     ("tos", "paper"): {"hidden": 24, "filters": 16},
-    ("anticipatr", "online"): {"summary": 48, "width": 16, "feed_forward": 24, "queries": 5},
+    ("anticipatr", "online"): {"outlook": 48, "width": 16, "feed_forward": 24, "queries": 5},
     ("anticipatr", "paper"): {
         "width": 16,
         "heads": 2,

@@ -21,13 +21,15 @@ STEPS_AN_ACTION = (6, 60)
 STATISTICS: tuple[Statistic, ...] = ("mean", "spread", "pitch", "trend")
 FRAMES_A_STATISTIC = 3
 MAX_STEP_DIM = 1024
+SMALL_STEP_DIM = 64
+"""A step of so few numbers is smaller than its answer, so it can always afford the spread."""
 
 
 def settle(dataset: Dataset, config: TrainConfig) -> TrainConfig:
     """`config` with nothing left open."""
     step, flags = config.step or _step(dataset), _are_flags(dataset)
     measured = dataset.feature_dim is not None and not flags
-    online = bool(config.network.get("summary"))
+    online = config.online
     choices: dict[str, Any] = {
         "step": step,
         "statistics": _statistics(dataset, step) if measured and online else ("mean",),
@@ -83,7 +85,10 @@ def _statistics(dataset: Dataset, step: float) -> tuple[Statistic, ...]:
         return ("mean",)
     if pooled := [each.pooled for each in dataset.train if each.pooled]:
         return pooled[0].statistics
-    count = min(fps * step / FRAMES_A_STATISTIC + 1e-6, MAX_STEP_DIM / (dataset.feature_dim or 1))
+    frames, width = fps * step + 1e-6, dataset.feature_dim or 1
+    count = min(frames / FRAMES_A_STATISTIC, MAX_STEP_DIM / width)
+    if frames >= FRAMES_A_STATISTIC and 2 * width <= SMALL_STEP_DIM:
+        count = max(count, 2)
     return STATISTICS[: 1 if dataset.backbone else max(int(count), 1)]
 
 
@@ -95,7 +100,7 @@ def make_signature(dataset: Dataset, config: TrainConfig) -> Signature:
     """The inputs, outputs and time scales of the model that `config` trains on `dataset`."""
     if END in dataset.actions + dataset.parallel:
         raise DataError(f"the action name {END} is reserved; rename it in the labels")
-    if dataset.parallel and not config.network.get("summary"):
+    if dataset.parallel and not config.online:
         raise InputError("parallel tracks need the online preset of tos or anticipatr")
     config = settle(dataset, config)
     assert config.step is not None and config.statistics is not None

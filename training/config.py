@@ -65,6 +65,11 @@ class TrainConfig(BaseModel):
     noise: Share | None = None
     """The share of time at which the input is made wrong."""
 
+    @property
+    def online(self) -> bool:
+        """Whether the network is one that gives a whole forecast from a running summary."""
+        return bool(self.network.get("outlook")) and "flags" in self.network
+
 
 def make_config(file: Path | None = None, **overrides: Any) -> TrainConfig:
     """The preset's settings, changed by a TOML `file` and then by `overrides` that are not None."""

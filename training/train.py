@@ -98,9 +98,8 @@ def train(
 
         progress("calibrating", 0, 1)
         clean = Sampler(corpus, held, unchanged.model_copy(update={"noise": 0}))
-        online = isinstance(network, OnlineNetwork)
         outcomes = gather_outcomes(network, clean if signature.input == "labels" else validation)
-        calibration = calibrate(outcomes, online=online)
+        calibration = calibrate(outcomes, online=config.online)
         scores = {
             "step": loop.best["step"],
             "loss": round(loop.best["loss"], 4),

@@ -20,7 +20,7 @@ def start_from(bundle: Path, config: TrainConfig) -> tuple[TrainConfig, Signatur
     fixed = {"step": signature.step, "statistics": signature.statistics}
     if is_first(network):
         today = make_config(model=signature.family, preset=stored["preset"])
-        fixed |= today.model_dump(include={"network", "first_stage", "max_steps", "cuts"})
+        fixed |= today.model_dump(include={"network", "first_stage"})
         return config.model_copy(update=fixed), signature, None
     fixed |= {"network": stored["network"], "first_stage": 0}
     return config.model_copy(update=fixed), signature, network

@@ -13,7 +13,7 @@ def build_first(signature: Signature, settings: dict[str, Any]) -> Network | Non
     """None if today's network gives the same for these stored `settings`."""
     if signature.family == "anticipatr" and "causal" in settings:
         return FirstAnticipatr(signature, parse(FirstAnticipatrConfig, settings))
-    if signature.family == "tos" and "summary" not in settings:
+    if signature.family == "tos" and "outlook" not in settings:
         config = parse(FirstTosConfig, settings)
         if config.skip == "outlook" or config.pooling == "none":
             return FirstTos.like(config)(signature, config)

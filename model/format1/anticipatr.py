@@ -20,7 +20,6 @@ MEMORY_ROWS = 24
 
 class FirstAnticipatrConfig(AnticipatrConfig):
     causal: bool
-    outlook: int
 
 
 class FirstAnticipatr(Anticipatr):

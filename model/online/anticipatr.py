@@ -6,12 +6,11 @@ a start and an end. The first is the next action. The forecast is what those ins
 
 import torch
 from torch import Tensor, nn
-from torch.nn import functional as F
 
 from foreact.core.info import Signature
 from foreact.model.anticipatr import AnticipatrConfig, DecoderLayer
 from foreact.model.losses import log
-from foreact.model.online.forecast import KNOTS, Prospect, by_then
+from foreact.model.online.forecast import KNOTS, MAX_HAZARD, Prospect, by_then
 from foreact.model.online.network import ByAction, Gist, OnlineNetwork
 
 MEMORY_ROWS = 4
@@ -22,14 +21,14 @@ class OnlineAnticipatr(OnlineNetwork):
         super().__init__(signature, config)
         self.width = width = config.width
         self.queries = nn.Parameter(torch.randn(config.queries, width) * 0.5)
-        self.to_memory = nn.Linear(config.summary, (MEMORY_ROWS + 1) * width)
+        self.to_memory = nn.Linear(config.outlook, (MEMORY_ROWS + 1) * width)
         self.decoder = nn.ModuleList(DecoderLayer(config, 1) for _ in range(config.decoder_layers))
         self.to_class = ByAction(width, self.events)
         self.to_count = nn.Linear(width, 1)
         self.to_span = nn.Linear(width, 2 * KNOTS)
         # Each query starts out with a stretch of time of its own.
         due = torch.linspace(4, KNOTS - 4, config.queries)[:, None] + torch.tensor([0, 2])
-        hazards = ((torch.arange(KNOTS) - due[..., None]) * 0.7 - 1).clamp(-6, -1)
+        hazards = ((torch.arange(KNOTS) - due[..., None]) * 0.7 - 2).clamp(-7, -2)
         self.anchors = nn.Parameter(hazards.flatten())
 
     def look_ahead(self, gist: Gist) -> Prospect:
@@ -40,13 +39,13 @@ class OnlineAnticipatr(OnlineNetwork):
         x = x[:, 0]
         logits = self.to_class(x, gist.facets)
         spans = self.to_span(x) + self.anchors.reshape(-1, 2 * KNOTS)
-        started, lasted = by_then(spans.reshape(-1, len(self.queries), 2, KNOTS), 3).unbind(2)
+        started, lasted = by_then(spans.reshape(-1, len(self.queries), 2, KNOTS), -1).unbind(2)
         covered = started * (1 - lasted) + 1e-6
-        counts = F.softplus(logits + self.to_count(x) - 3)
+        counts = (logits + (self.to_count(x) - 4)).sigmoid()
         return Prospect(
             change=started[:, 0],
             next=logits[:, 0, : self.actions],
-            later=(started.mT @ counts).tanh(),
+            later=((started * MAX_HAZARD).mT @ counts).tanh(),
             stay=1 - started[:, 0],
             then=log(covered.mT @ logits[..., : self.observable].softmax(-1)),
         )

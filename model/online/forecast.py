@@ -17,6 +17,7 @@ from foreact.model.losses import at_loss, log, masked_mean
 from foreact.model.network import Future
 
 KNOTS = 20
+MAX_HAZARD = 3.0
 EVEN_STEPS = 4
 """Up to about so many steps ahead the knots are evenly spaced."""
 
@@ -58,9 +59,11 @@ def make_knots(signature: Signature) -> Tensor:
 
 
 def by_then(logits: Tensor, axis: int) -> Tensor:
-    """The chance of an event by each knot, from the logits of its hazard at each. Like
-    1 - exp(-x), tanh takes their sum from 0 towards 1, but in one operation."""
-    return F.softplus(logits).cumsum(axis).tanh()
+    """The chance of an event by each knot, from the logits of its hazard at each. The knots are
+    on the last `axis` or the one before. Like 1 - exp(-x), tanh takes the sum of the hazards from
+    0 towards 1, but in one operation."""
+    sums = torch.full((KNOTS, KNOTS), MAX_HAZARD, device=logits.device).triu()
+    return (logits.sigmoid() @ sums if axis == -1 else sums.T @ logits.sigmoid()).tanh()
 
 
 def join(current: Tensor, prospect: Prospect) -> Chances:
@@ -76,7 +79,8 @@ def join(current: Tensor, prospect: Prospect) -> Chances:
     stay = prospect.stay[..., None]
     if actions > observable:
         stay = (stay / (1 - onset[..., observable:actions]).clamp(min=1e-4)).clamp(max=1)
-    at = torch.lerp(prospect.then.softmax(-1), current[:, None, :observable], stay)
+    then = prospect.then.softmax(-1)
+    at = torch.addcmul(then, stay, current[:, None, :observable] - then)
     return Chances(current, at, onset, prospect.change, follows)
 
 

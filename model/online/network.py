@@ -37,7 +37,7 @@ class OnlineNetwork(Network):
 
     def __init__(self, signature: Signature, config: NetworkConfig) -> None:
         super().__init__(signature, config)
-        hidden, context = config.summary, signature.context_steps
+        hidden, context = config.outlook, signature.context_steps
         self.events = len(signature.all_actions)
         self.recognised = width = self.observable + len(signature.parallel)
         self.remembers = config.remembers
@@ -58,6 +58,7 @@ class OnlineNetwork(Network):
             step=signature.step_dim + 8 * width + 1024 * (self.encoder is not None),
             stream=(3 * VIEWS + FACETS) * width + KNOTS * (4 * self.events + hidden),
             time=1,
+            chunk=128 if self.encoder is not None else max(context, 128),
         )
         self.register_buffer("knots", make_knots(signature).float(), persistent=False)
         self.register_buffer("ramps", torch.linspace(0, 1, RAMPS), persistent=False)

@@ -25,23 +25,23 @@ class OnlineTos(OnlineNetwork):
         places = torch.linspace(0, 1, KNOTS)[:, None] * config.conditioned
         times = ((places - torch.linspace(0, 1, RAMPS)) * RAMPS).sigmoid()
         self.register_buffer("times", times, persistent=False)
-        self.narrow = nn.Linear(config.summary, hidden)
+        self.narrow = nn.Linear(config.outlook, hidden)
         self.time_scale, self.time_shift = (nn.Linear(RAMPS, hidden) for _ in range(2))
         self.to_change = nn.Linear(hidden, 1)
-        self.to_next = ByAction(config.summary, self.actions)
-        self.to_later = ByAction(hidden, self.events, bias=-4)
+        self.to_next = ByAction(config.outlook, self.actions)
+        self.to_later = ByAction(hidden, self.events, bias=-5.5)
         self.initial = ByAction(hidden, self.observable)
-        nn.init.constant_(self.to_change.bias, -2)
+        nn.init.constant_(self.to_change.bias, -3)
 
     def look_ahead(self, gist: Gist) -> Prospect:
         past = self.narrow(gist.vector)[:, None]
         hidden = torch.addcmul(self.time_shift(self.times), past, 1 + self.time_scale(self.times))
         hidden = hidden.relu_()
-        change = by_then(self.to_change(hidden)[..., 0], 1)
+        change = by_then(self.to_change(hidden)[..., 0], -1)
         return Prospect(
             change=change,
             next=self.to_next(gist.vector[:, None], gist.facets)[:, 0],
-            later=by_then(self.to_later(hidden, gist.facets), 1),
+            later=by_then(self.to_later(hidden, gist.facets), -2),
             # Equations 5 and 6. The weight is the chance that the action is still in progress.
             stay=(1 - change) * float(self.skip != "none"),
             then=self.initial(hidden, gist.facets),

@@ -18,7 +18,7 @@ from foreact.training.train import cut_validation, train
 from foreact.training.warm_start import grown, inherit
 from tests import synthetic, tiny
 
-SMALL = "recordings = 4\n[network]\nsummary = 32\nhidden = 24\n"
+SMALL = "recordings = 4\n[network]\noutlook = 32\nhidden = 24\n"
 
 
 @pytest.fixture
@@ -87,7 +87,7 @@ def test_a_run_resumes_under_its_stored_settings(tmp_path):
     with pytest.raises(BundleError, match=r"begun with weight_decay = 0\.3"):
         train(dataset, make_config(weight_decay=1), tmp_path, resume=True)
     config = train(dataset, make_config(), tmp_path, resume=True).training.config
-    assert (config["max_steps"], config["network"]["summary"]) == (4, 48)
+    assert (config["max_steps"], config["network"]["outlook"]) == (4, 48)
 
 
 def test_training_stops_once_validation_has_stopped_improving(tmp_path):

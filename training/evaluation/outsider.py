@@ -92,7 +92,9 @@ class Outsider:
                     for onset in answer.set or ():
                         place = step, column, self._number(onset.action)
                         begins[place], start[place] = onset.probability, onset.start
-            self._expect(at.any() or _unasked(footage, stops), "`at`, with the horizons that were asked")
+            self._expect(
+                at.any() or _unasked(footage, stops), "`at`, with the horizons that were asked"
+            )
             at[..., [self._number(END)] * (not self.info.continuous)] = 0
             at /= np.maximum(at.sum(2, keepdims=True), 1e-30)
             yield Outlook(number, np.arange(len(stops)), current, at, begins, start)
