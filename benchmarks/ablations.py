@@ -1,48 +1,46 @@
-"""Every ablation of both papers on split 1 of 50Salads' labels, beside three seeds of its base.
+"""What each part of the `online` presets is worth, on two splits of 50Salads' labels.
 
-python -m benchmarks.ablations FOLDER_OF_50SALADS [tos|anticipatr]
+python -m benchmarks.ablations FOLDER_OF_50SALADS
 """
 
 import sys
-import tomllib
+import tempfile
 from pathlib import Path
 from statistics import fmean
 
-from foreact.core.readers import read_dataset
-from foreact.training.benchmark import benchmark, default_folder
+import foreact
+from foreact.export import export
 from foreact.training.config import make_config
-from foreact.training.evaluation.protocols import make_tasks
+from foreact.training.train import train
 
-STUDIES = tomllib.loads((Path(__file__).parents[1] / "configs" / "ablations.toml").read_text())
-SEEDS = (0, 1, 2)
+SPLITS = (1, 2)
+HORIZONS = (1, 5, 10, 30, 60)
+VARIANTS = {
+    "tos": {},
+    "no summary": {"network": {"remembers": False}},
+    "nothing invented": {"invented": 0},
+    "tos, no time": {"network": {"conditioned": False, "skip": "none"}},
+    "anticipatr": {"model": "anticipatr"},
+    "anticipatr, one query": {"model": "anticipatr", "network": {"queries": 1}},
+}
 
 
-def config_for(family, change):
-    base = STUDIES[family]["base"]
-    network = base["network"] | change.get("network", {})
-    return make_config(model=family, **base | change | {"network": network})
+def score(dataset, settings):
+    with tempfile.TemporaryDirectory() as folder:
+        run, bundle = Path(folder, "run"), Path(folder, "bundle")
+        train(dataset, make_config(**settings), run)
+        export(run, bundle)
+        online = foreact.evaluate(bundle, dataset, horizon=HORIZONS)
+        timing = foreact.evaluate(bundle, dataset, "timing")
+    return 100 * online.top1, 100 * timing.next.model, timing.end.model
 
 
-def main(folder, *families):
-    dataset, source = read_dataset(Path(folder), fps=30, split=1), {"data": folder}
-
-    def score(family, change):
-        config, protocol = config_for(family, change), STUDIES[family]["protocol"]
-        tasks, out = make_tasks([protocol]), default_folder(source, config)
-        [result] = benchmark(lambda _: dataset, ["1"], tasks, config, out, data=source)
-        return 100 * getattr(result.splits["1"], "mean" if protocol == "dense" else "top1")
-
-    for family in families or STUDIES:
-        base = [score(family, {"seed": seed}) for seed in SEEDS]
-        mean, spread = fmean(base), max(base) - min(base)
-        print(
-            f"{family}, {STUDIES[family]['protocol']}: {mean:.1f}, seeds {spread:.1f} apart",
-            flush=True,
-        )
-        for name, change in STUDIES[family]["variants"].items():
-            gap = score(family, change) - mean
-            verdict = "inconclusive" if abs(gap) <= spread else ""
-            print(f"  {name:32} {mean + gap:5.1f} {gap:+5.1f} {verdict}", flush=True)
+def main(folder):
+    datasets = [foreact.read_dataset(folder, fps=30, split=split) for split in SPLITS]
+    print(f"{'':24} top-1   next   error in the end, s")
+    for name, settings in VARIANTS.items():
+        means = map(fmean, zip(*(score(dataset, settings) for dataset in datasets), strict=True))
+        print(f"{name:24}", *(f"{mean:5.1f} " for mean in means), flush=True)
 
 
 if __name__ == "__main__":

@@ -45,6 +45,12 @@ def scripted(recordings=16, *, features=False, script=SCRIPT, seed=0, tests=4):
     )
 
 
+def with_features(recordings, frames):
+    """A dataset to train on, in which each recording has the same `frames`."""
+    made = tuple(replace(each, features=lambda: frames) for each in recordings)
+    return Dataset(actions=ACTIONS, train=made, test=(), feature_dim=made[0].frames().shape[1])
+
+
 def with_tool(dataset):
     """With a second track, in which a "knife" is held from 2 s before "cut" until it ends."""
 

@@ -7,7 +7,7 @@ import pytest
 from foreact.training import benchmark
 from tests import synthetic
 
-TINY = "max_steps = 10\n[network]\nhidden = 8\nsummary = 8\n"
+TINY = "max_steps = 10\n[network]\nhidden = 8\noutlook = 8\n"
 
 
 @pytest.fixture

@@ -1,71 +1,104 @@
-"""Every published table and ablation runs, at a reduced width."""
+"""The configs of the published tables take the published shapes, and each ablation takes away
+what it says."""
 
 import tomllib
 from pathlib import Path
 
 import numpy as np
 import pytest
+import torch
 
-from benchmarks.ablations import STUDIES, config_for
-from foreact.core.dataset import Dataset
-from foreact.core.readers import read_dataset
+from benchmarks.ablations import VARIANTS
 from foreact.export import export
+from foreact.model.card import load_network
+from foreact.model.families import build
 from foreact.runtime import load
 from foreact.training.config import make_config
-from foreact.training.evaluation import Trial
-from foreact.training.evaluation.protocols import make_tasks
 from foreact.training.train import train
 from tests import synthetic, tiny
 
 CONFIGS = Path(__file__).parents[2] / "configs"
-# Each table's protocol, and the width and rate of its features.
+# The width and rate of each table's features.
 TABLES = {
-    "ke-sparse": ("sparse", 1024, 1),
-    "ke-next-action": ("next-action", 1024, 1),
-    "ke-dense-breakfast": ("dense", 64, 15),
-    "ke-dense-50salads": ("dense", 64, 30),
-    "anticipatr-breakfast": ("dense-remainder", 2048, 15),
-    "anticipatr-50salads": ("dense-remainder", 64, 30),
-    "anticipatr-epic55": ("future-set", 2048, 2),
-    "anticipatr-egtea": ("future-set", 2048, 2),
+    "ke-sparse": (1024, 1),
+    "ke-next-action": (1024, 1),
+    "anticipatr-breakfast": (2048, 15),
+    "anticipatr-50salads": (64, 30),
+    "anticipatr-epic55": (2048, 2),
+    "anticipatr-egtea": (2048, 2),
 }
 BRIEFLY = {"max_steps": 4, "recordings": 2}
 
 
 @pytest.mark.parametrize("table", TABLES)
-def test_a_published_table_runs_on_features_of_the_published_shape(table, tmp_path):
-    protocol, width, fps = TABLES[table]
-    settings = tomllib.loads((CONFIGS / f"{table}.toml").read_text())
-    family, random = settings["model"], np.random.default_rng(0)
-    pace = 1 if family == "tos" else 1 / fps
-    script = [(action, seconds * pace) for action, seconds in synthetic.SCRIPT * 3]
-    made = tuple(synthetic.performance(f"v{n}", script, random, fps=fps) for n in range(4))
-    labels = Dataset(actions=synthetic.ACTIONS, train=made[:3], test=made[3:], feature_dim=None)
-    data = synthetic.write_mstcn(labels, tmp_path / "data")
-    (data / "features").mkdir()
-    for each in made:
-        np.save(data / "features" / each.name, random.random((width, len(each.labels)), np.float32))
-
-    dataset = read_dataset(data, fps=fps)
+def test_a_published_table_trains_on_features_of_the_published_shape(table, tmp_path):
+    width, fps = TABLES[table]
+    family = tomllib.loads((CONFIGS / f"{table}.toml").read_text())["model"]
+    pace, random = 1 if family == "tos" else 1 / fps, np.random.default_rng(0)
+    script = [(action, seconds * pace) for action, seconds in synthetic.SCRIPT]
+    made = [synthetic.performance(f"v{n}", script, random, fps=fps, jitter=0) for n in range(3)]
+    frames = random.random((len(made[0].labels), width), np.float32)
+    dataset = synthetic.with_features(made, frames)
     narrow = {key: size for key, size in tiny.SIZES[family, "paper"].items() if key != "window"}
     context = {"context": 40 * pace, "first_stage": 0.3} if family == "anticipatr" else {}
     config = make_config(CONFIGS / f"{table}.toml", network=narrow, **BRIEFLY, **context)
-    train(dataset, config, tmp_path / "run")
-    trial = Trial(tiny.eager(tmp_path / "run"), dataset.test, dataset.actions, train=dataset.train)
-    scores = make_tasks([protocol])[0].score(trial)
-    assert all(0 <= row[0] <= 100 for row in scores.tables()[0].rows.values())
+    card = train(dataset, config, tmp_path)
+
+    torch.manual_seed(config.seed)
+    fresh, trained = build(card.signature, config.network), load_network(tmp_path)[1]
+    assert card.signature.step_dim == width and card.signature.step * fps == pytest.approx(1)
+    assert not torch.equal(fresh.recogniser.layers[0].weight, trained.recogniser.layers[0].weight)
 
 
-@pytest.mark.parametrize("family", STUDIES)
-def test_every_ablation_changes_the_model(family, tmp_path):
-    answers = []
-    for number, change in enumerate([{}, *STUDIES[family]["variants"].values()]):
-        brief = {"max_steps": 6, "recordings": 2, "max_horizon": 20, "step": 1, "context": 34}
-        config = config_for(family, brief | {"first_stage": 0.3} | change)
-        train(synthetic.scripted(3), config, run := tmp_path / str(number))
-        asked = {"labels": ["take"] * 5 + ["cut"] * 5, "fps": 1, "horizon": 5, "output": "at"}
-        answers.append(tiny.eager(run).anticipate(**asked).at[0].actions[0].probability)
-    assert len(set(answers)) == len(answers)
+def answer(network, labels, times=(5.0,)):
+    steps, times = torch.eye(5)[labels][None], torch.tensor(times)[None, :, None]
+    rows = network.advance(steps, network.empty_state(1, steps))
+    if network.condition(times[..., 0], times):
+        state = network.states_at(rows, torch.tensor([len(labels)]))
+    else:
+        state = {name: row[:, -1:] for name, row in rows.items()}
+    return network.answer(state, network.condition(times[..., 0], times))
+
+
+@pytest.mark.parametrize(
+    ("preset", "change", "remembers"),
+    [
+        ("online", {}, True),
+        ("online", VARIANTS["no summary"]["network"], False),
+        ("paper", {}, True),
+        ("paper", {"pooling": "none"}, False),
+    ],
+)
+def test_an_ablation_of_the_past_hears_only_the_last_step(preset, change, remembers):
+    network = tiny.network("tos", preset, **change)
+    usual, other_past, other_last = (
+        answer(network, labels).at for labels in ([0, 1, 2], [3, 4, 2], [0, 1, 3])
+    )
+    assert torch.equal(usual, other_past) != remembers and not torch.equal(usual, other_last)
+
+
+def test_without_pooling_the_first_prediction_joins_the_last_step_and_the_time():
+    network = tiny.network("tos", "paper", pooling="none")
+    near, far = answer(network, [0, 1], (1.0, 50.0)).inner.initial[0]
+    assert not torch.equal(near, far)
+    assert not torch.equal(near, answer(network, [0, 2], (1.0,)).inner.initial[0, 0])
+
+
+def test_without_conditioning_and_skip_all_times_get_one_answer():
+    at = answer(tiny.network(**VARIANTS["tos, no time"]["network"]), [0, 1, 1]).at[0]
+    torch.testing.assert_close(at, at[:1].expand_as(at))
+
+
+def test_counted_from_now_the_last_step_is_the_first_of_the_memory():
+    network = tiny.network("anticipatr", "paper", positions_from="now", video_encoder=False)
+
+    def first_window(labels):
+        steps = torch.eye(5)[labels][None]
+        state = network.states_at(network.advance(steps, {}), torch.tensor([len(labels)]))
+        return network.memories(state)[0][0][0, :6]
+
+    recent = [1, 1, 2, 2, 2, 3]
+    torch.testing.assert_close(first_window([0] * 3 + recent), first_window([4] * 20 + recent))
 
 
 @pytest.mark.parametrize(

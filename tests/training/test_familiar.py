@@ -1,0 +1,47 @@
+"""`familiar` is even on input like the training data, and near 0 on nonsense."""
+
+import numpy as np
+import pytest
+
+from foreact.training.train import train
+from tests import synthetic, tiny
+
+
+def familiar(model, **frames):
+    with model.stream(fps=synthetic.FPS, horizon=5) as stream:
+        [(kind, rows)] = frames.items()
+        answers = (stream.send(**{kind: rows[n : n + 2]}) for n in range(0, len(rows) - 1, 2))
+        return np.array([answer.familiar for answer in answers])
+
+
+@pytest.fixture(scope="module", params=["online", "paper"])
+def sensors(request, tmp_path_factory):
+    dataset, run = synthetic.scripted(features=True, tests=8), tmp_path_factory.mktemp("run")
+    train(dataset, tiny.config("tos", request.param, max_steps=1, invented=0), run)
+    return tiny.eager(run), [each.features() for each in dataset.test]
+
+
+def test_new_recordings_are_spread_evenly(sensors):
+    model, recordings = sensors
+    found = np.concatenate([familiar(model, features=frames) for frames in recordings])
+    np.testing.assert_allclose(np.quantile(found, [0.25, 0.5, 0.75]), [0.25, 0.5, 0.75], atol=0.1)
+    assert np.mean(found < 0.01) < 0.05
+
+
+@pytest.mark.parametrize(
+    "spoil",
+    [lambda x: x * 0, lambda x: x * 0 + x[0], lambda x: x * 1000, lambda x: x[:, ::-1]],
+    ids=["zeros", "frozen", "huge", "reversed"],
+)
+def test_broken_input_is_unfamiliar_within_eight_seconds(sensors, spoil):
+    model, recordings = sensors
+    for frames in recordings[:3]:
+        broken = np.concatenate([frames[:10], spoil(frames[10:26])])
+        assert familiar(model, features=broken)[-1] < 0.01
+
+
+def test_actions_in_an_unknown_order_are_unfamiliar(tmp_path):
+    train(synthetic.scripted(), tiny.config(max_steps=1, invented=0), tmp_path)
+    model, usual = tiny.eager(tmp_path), [a for a, s in synthetic.SCRIPT for _ in range(2 * s)]
+    assert familiar(model, labels=usual[:40])[-1] > 0.05
+    assert familiar(model, labels=usual[:20] + usual[-20:-8])[-1] < 0.01
