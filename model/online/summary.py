@@ -41,6 +41,7 @@ class Summary(nn.Module):
         self.register_buffer("fades", fades[:, None], persistent=False)
         self.rings = (
             Ring(name="marks", width=width, advance_rows=2 * self.lag, answer_rows=1),
+            Ring(name="now", width=width, answer_rows=1),
             Ring(name="countdowns", width=COUNTDOWNS * width, advance_rows=1, answer_rows=1),
             Ring(name="fades", width=len(FADES) * width, advance_rows=1, answer_rows=1),
             Ring(name="age", width=1, advance_rows=1, answer_rows=1),
@@ -49,11 +50,12 @@ class Summary(nn.Module):
     def advance(self, scores: Tensor, state: State) -> State:
         """The rows for `scores` [B, T, N]: of all but `marks`, only the newest."""
         lag = self.lag
-        recent = torch.cat([state["marks"], scores], 1)
+        marks = self._sharpened(scores)
+        recent = torch.cat([state["marks"], marks], 1)
         before = recent[:, lag:-lag] + recent[:, : -2 * lag]
         # Seen at all; seen after a while without; and seen for a while. Each is a ramp and not a
         # threshold, so that rounding cannot tip it.
-        events = torch.cat([scores, scores - before, (scores + before) / 4], 2)
+        events = torch.cat([marks, marks - before, (marks + before) / 4], 2)
         events = (events * 4 - 1.2).clamp(0, 1)
         ages = torch.arange(scores.shape[1] - 1, -1, -1, device=scores.device).float()
         count = ages[:1] + 1
@@ -63,18 +65,19 @@ class Summary(nn.Module):
         kept = (-count / self.fades).clamp(min=-40).exp()
         fades = state["fades"].reshape(-1, len(FADES), self.width) * kept + weights @ scores
         return {
-            "marks": scores,
+            "marks": marks,
+            "now": scores[:, -1:],
             "countdowns": torch.maximum(state["countdowns"] - count, started),
             "fades": fades.clamp(min=1e-12).reshape(-1, 1, len(FADES) * self.width),
             "age": (state["age"] + count).clamp(max=self.life),
         }
 
     def recall(self, state: State) -> Recollection:
-        now = state["marks"]
+        now, marks = state["now"], state["marks"]
         left = state["countdowns"].reshape(-1, COUNTDOWNS, self.width)
         happened = (left * (10 / self.life)).clamp(max=1)
         seen, began, _ = (self.life - left).split(1, 1)
-        lasted = (began * now)[..., : self.observable].sum(2, keepdim=True)
+        lasted = (began.log1p() * marks)[..., : self.observable].sum(2, keepdim=True).exp() - 1
         # Counted back from the start of the action in progress, these hold still while it lasts.
         earlier = (seen - lasted).clamp(min=0)
         logs = torch.cat([seen, (began - seen).clamp(min=0), earlier], 1).log1p()
@@ -83,10 +86,19 @@ class Summary(nn.Module):
                 now,
                 happened[:, ::2],
                 logs * (happened[:, :1] / 3),
-                (earlier * -0.25).exp() * (1 - now),
+                (earlier * -0.25).exp() * (1 - marks),
                 (earlier * -0.04).exp(),
                 state["fades"].reshape(-1, len(FADES), self.width).log1p() / 2,
             ],
             1,
         )
         return Recollection(table, torch.cat([state["age"], lasted], 2)[:, 0])
+
+    def _sharpened(self, scores: Tensor) -> Tensor:
+        """Nearly one-hot, so that an unsure recogniser still gives clear beginnings; but continuous,
+        unlike an argmax."""
+        main = scores[..., : self.observable].clamp(min=1e-4).square().square()
+        main = main / main.sum(-1, keepdim=True)
+        if self.width == self.observable:
+            return main
+        return torch.cat([main, scores[..., self.observable :]], -1)

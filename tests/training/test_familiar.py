@@ -44,4 +44,4 @@ def test_actions_in_an_unknown_order_are_unfamiliar(tmp_path):
     train(synthetic.scripted(), tiny.config(max_steps=1, invented=0), tmp_path)
     model, usual = tiny.eager(tmp_path), [a for a, s in synthetic.SCRIPT for _ in range(2 * s)]
     assert familiar(model, labels=usual[:40])[-1] > 0.05
-    assert familiar(model, labels=usual[:20] + usual[-20:-8])[-1] < 0.01
+    assert familiar(model, labels=usual[:20] + usual[-8:])[-1] < 0.01
