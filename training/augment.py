@@ -48,13 +48,13 @@ def corrupt(streams: Streams, share: float, random: Generator) -> None:
 
 
 def shift(
-    streams: Streams, mean: Floats, deviations: Floats, size: float, random: Generator
+    streams: Streams, centre: Floats, deviations: Floats, size: float, random: Generator
 ) -> None:
     """Make features as another camera, room or person would give them: each has another offset and
     scale in each stream, and strays a little more in each step. `size` is in `deviations` [D]."""
-    offsets, logs = random.standard_normal((2, len(streams.lengths), len(mean)), np.float32) * size
+    offsets, logs = random.standard_normal((2, len(streams.lengths), len(centre)), np.float32) * size
     scales = np.exp(logs / 2)
-    offsets = offsets * deviations + mean * (1 - scales)
+    offsets = offsets * deviations + centre * (1 - scales)
     for steps, scale, offset in zip(
         np.split(streams.steps, streams.firsts[1:]), scales, offsets, strict=True
     ):

@@ -67,7 +67,10 @@ class Sampler:
             sample = torch.from_numpy(corpus.sample(takes))
             # In few dimensions, a shift cannot be told from the signal.
             size = config.shift * min(signature.feature_dim / 32, 1)
-            self._shift = sample.mean(0).numpy(), deviations(sample).numpy(), size
+            # A feature that mostly rests at one exact value does so for a new person too.
+            rest = sample.median(0).values
+            strays = deviations(sample) * (sample != rest).float().mean(0)
+            self._shift = rest.numpy(), strays.numpy(), size
         # Work that keeps its pace must not be taught as if it did not.
         self._stretch = min(config.stretch, unevenness(takes) / 2)
 

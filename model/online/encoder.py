@@ -8,10 +8,10 @@ from foreact.core.manifest import Ring
 from foreact.model.inputs import principal_axes
 from foreact.model.network import State
 
-WINDOW = 16
+WINDOW = 40
 MAX_WIDTH = 256
 """Wider steps are first brought down to so many of their principal axes."""
-FADES = (0.1, 1.5, 4.0, 16.0)
+FADES = (0.1, 1.5, 5.0, 25.0)
 TRAITS = 128
 
 
