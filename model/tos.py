@@ -177,22 +177,19 @@ class Tos(Network):
         if self.config.pooling == "none":  # Section 4.7: the last step, joined with the time.
             last, time = state["scores"][:, -1:, None], biases[0]
             return torch.cat([last + 0 * time[..., :1], time + 0 * last[..., :1]], -1), None
-        # relu(s + b) = max(s, -b) + b, and the b of a whole scale can be added after pooling.
         scales = [
-            torch.maximum(state[f"scale{scale}"][:, None, None], -bias)
+            F.relu(state[f"scale{scale}"][:, None, None] + bias)
             for scale, bias in enumerate(biases)
         ]
         # Equation 2 takes the sum. The mean only rescales the weights of `attend`, and keeps the
         # first updates from pinning the attention to one column for good.
-        sums = zip(scales, biases, self.columns, strict=True)
-        mean = _add([scale.sum(-2) + bias[..., 0, :] * count for scale, bias, count in sums])
-        mean = mean * (1 / sum(self.columns))
+        mean = _add([scale.sum(-2) for scale in scales]) * (1 / sum(self.columns))
         if self.config.pooling == "mean":
             return mean, None
         attention = self.attend(mean).softmax(-1)
-        parts = zip(attention[..., None, :].split(self.columns, -1), scales, biases, strict=True)
-        pooled = [share @ scale + share.sum(-1, keepdim=True) * b for share, scale, b in parts]
-        return _add(pooled)[..., 0, :], attention
+        shares = attention[..., None, :].split(self.columns, -1)
+        pooled = _add([share @ scale for share, scale in zip(shares, scales, strict=True)])
+        return pooled[..., 0, :], attention
 
     def loss(self, answer: Answer, targets: Targets) -> Tensor:
         """Equation 8, less the recognition loss, which training adds for any ring of "scores"."""
