@@ -52,7 +52,9 @@ def shift(
 ) -> None:
     """Make features as another camera, room or person would give them: each has another offset and
     scale in each stream, and strays a little more in each step. `size` is in `deviations` [D]."""
-    offsets, logs = random.standard_normal((2, len(streams.lengths), len(centre)), np.float32) * size
+    offsets, logs = (
+        random.standard_normal((2, len(streams.lengths), len(centre)), np.float32) * size
+    )
     scales = np.exp(logs / 2)
     offsets = offsets * deviations + centre * (1 - scales)
     for steps, scale, offset in zip(

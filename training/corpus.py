@@ -29,6 +29,7 @@ class Corpus:
         self._beside = np.array([signature.index[name] for name in dataset.parallel], np.int64)
         self._scratch = scratch
         self._rows = 0
+        self._filled = np.empty(0, np.int64)
 
     def add(self, recordings: Sequence[Recording], progress: Progress) -> list[Take]:
         takes = []
@@ -47,11 +48,18 @@ class Corpus:
         shape = self._rows, self.signature.step_dim
         return np.asarray(np.memmap(self._scratch, np.float32, "r", shape=shape)[rows])
 
+    def were_measured(self, rows: NDArray[np.int64]) -> NDArray[np.bool_]:
+        """False for a step whose frames were all missing."""
+        return ~np.isin(rows, self._filled)
+
     def sample(self, takes: Sequence[Take]) -> Floats:
         """Steps from all over the features of `takes`, which are real."""
-        rows = np.concatenate([np.arange(t.places[0, 0], t.places[-1, 1]) for t in takes])
+        rows = np.concatenate([np.arange(t.places[0, 0], t.places[-1, 1]) for t in takes]).astype(
+            int
+        )
+        rows = rows[self.were_measured(rows)]
         every = len(rows) * self.signature.step_dim // SAMPLE_NUMBERS + 1
-        return self.features(rows[::every].astype(np.int64))
+        return self.features(rows[::every])
 
     def _take(self, recording: Recording) -> Take:
         labels, signature, fps = recording.labels, self.signature, recording.fps
@@ -80,15 +88,20 @@ class Corpus:
         pooler = Pooler.of(signature, Timing(fps=recording.fps), pooled=pooled)
         frames, size = recording.frames(), max(READ_NUMBERS // signature.feature_dim, 1)
         self._scratch.seek(0, 2)
+        first, missing = self._rows, []
         for begin in range(0, len(frames), size):
             part = check_frames(
                 signature, frames[begin : begin + size], pooled=pooled, missing=True
             )
             pooler, steps = pooler.take(np.ascontiguousarray(part))
             self._append(steps)
+            missing.append(np.isnan(part).any(1))
         if pooler.partial is not None:
             self._append(pooler.partial)
         self._scratch.flush()
+        if (lost := np.concatenate(missing)).any():
+            rows = first + np.arange(len(lost)) * pooler.rate[1] // pooler.rate[0]
+            self._filled = np.append(self._filled, np.setdiff1d(rows[lost], rows[~lost]))
 
     def _append(self, steps: Floats) -> None:
         self._scratch.write(steps.astype(np.float32, copy=False).tobytes())

@@ -30,7 +30,9 @@ def fit_familiarity(corpus: Corpus, takes: Sequence[Take], subjects: Sequence[st
         begin = random.uniform(0, max(take.duration - longest, 0))
         parts.append(take.between(begin, begin + longest))
     streams = stream(corpus, parts, np.ones(len(parts)))
-    recordings = torch.from_numpy(streams.steps).split(streams.lengths.tolist())
+    lengths = np.add.reduceat(streams.real, streams.firsts, dtype=int)
+    recordings = torch.from_numpy(streams.steps[streams.real]).split(lengths[lengths > 0].tolist())
+    chosen = chosen[lengths > 0]
 
     people = sorted({subjects[number] for number in chosen}, key=subject_hash)
     folds = [

@@ -11,6 +11,7 @@ from numpy.typing import NDArray
 from torch import Tensor
 
 from foreact.core.dataset import UNLABELLED
+from foreact.core.errors import DataError
 from foreact.model.inputs import deviations
 from foreact.model.network import Excerpts, Future, Network, State
 from foreact.model.online.network import OnlineNetwork
@@ -30,6 +31,7 @@ MAX_HOP = {"labels": 16, "features": 6}
 """Every step between two cuts must be played, and that costs more for features."""
 MIN_BLOCK_STEPS = 256
 MAX_INSTANCES = 1024
+MAX_DRAWS = 50
 JOINED_LATE = 0.2
 
 
@@ -77,8 +79,7 @@ class Sampler:
         block = max(signature.context, signature.max_horizon, MIN_BLOCK_STEPS * signature.step)
         reach = block, signature.context, signature.max_horizon
         real, made = (
-            [part for take in some for part in take.in_blocks(*reach) if part.labelled_seconds]
-            for some in (takes, invented)
+            [part for take in some for part in take.in_blocks(*reach)] for some in (takes, invented)
         )
         self._real, self._pool = len(real), real + made
         steps = np.array([part.labelled_seconds for part in self._pool]) / signature.step
@@ -117,16 +118,8 @@ class Sampler:
 
         A family that is asked about one time after another gets random `horizons`, unless given.
         """
-        hop, wanted = self._hop(network), count * size
-        cuts = np.empty(0, np.int64)
-        while not len(cuts):
-            streams = self._draw(random, math.ceil(wanted * hop / self._mean_steps))
-            phases = random.choice(random.permutation(hop)[:8], len(streams.lengths))
-            phases = np.where(streams.lengths.max() > phases.min(), phases, 0)
-            numbers = np.arange(len(streams.now)) - (streams.firsts + phases).repeat(
-                streams.lengths
-            )
-            cuts = np.flatnonzero((numbers % hop == 0) & streams.open)
+        hop = self._hop(network)
+        streams, cuts, phases = self._draw_cuts(random, count * size, hop)
         before = None
         if isinstance(network, OnlineNetwork):
             before = states_before(network, streams, cuts, phases, hop)
@@ -173,6 +166,20 @@ class Sampler:
             min(hop, MAX_HOP[self.signature.input]) if isinstance(network, OnlineNetwork) else hop
         )
 
+    def _draw_cuts(
+        self, random: Generator, wanted: int, hop: int
+    ) -> tuple[Streams, NDArray[np.int64], NDArray[np.int64]]:
+        """About so many cuts, `hop` steps apart, and each stream's steps before its first."""
+        for _ in range(MAX_DRAWS):
+            streams = self._draw(random, math.ceil(wanted * hop / self._mean_steps))
+            phases = random.choice(random.permutation(hop)[:8], len(streams.lengths))
+            numbers = np.arange(len(streams.now)) - (streams.firsts + phases).repeat(
+                streams.lengths
+            )
+            if len(cuts := np.flatnonzero((numbers % hop == 0) & streams.open)):
+                return streams, cuts, phases
+        raise DataError("the labelled parts are too short to hold a step; choose a smaller --step")
+
     def _draw(self, random: Generator, count: int) -> Streams:
         takes = []
         for index in random.choice(len(self._pool), count, p=self._chances):
@@ -203,8 +210,16 @@ class Sampler:
     ) -> Iterator[Batch]:
         """The batches that `order` picks from the moments after the steps at `cuts`."""
         signature, online = self.signature, before is not None
+        course = streams.whole.course
+        if online:
+            # In a coherent forecast, whatever comes to be under way begins: a filled gap too.
+            labelled = course.actions != UNLABELLED
+            course = course._replace(
+                onset_times=np.append(course.onset_times, course.edges[labelled]),
+                onset_actions=np.append(course.onset_actions, course.actions[labelled]),
+            )
         future = future_after(
-            streams.whole.course, streams.now[cuts], times, events=len(signature.index),
+            course, streams.now[cuts], times, events=len(signature.index),
             runs=2 if online else self._runs,
         )  # fmt: skip
         if online and self.config.noise and signature.input == "labels":

@@ -27,6 +27,8 @@ class Streams(NamedTuple):
     """[S]: the true action then."""
     flags: Floats
     """[S, P]: the actions of the other tracks then."""
+    real: NDArray[np.bool_]
+    """[S]: False for a step that only stands in for missing input."""
     open: NDArray[np.bool_]
     """[S]: whether it may be cut there."""
 
@@ -53,16 +55,16 @@ def stream(corpus: Corpus, takes: Sequence[Take], phases: Seconds) -> Streams:
         whole, np.maximum.accumulate(now), len(signature.actions), len(signature.parallel)
     )
     if signature.input == "features":
-        steps = corpus.features(rows)
+        steps, real = corpus.features(rows), corpus.were_measured(rows)
     else:
         # A label model goes on seeing the last label that there was.
         fresh = (labels != UNLABELLED) | (numbers == 0)
         seen = labels[np.maximum.accumulate(np.arange(len(labels)) * fresh)]
         steps = np.zeros((len(labels), signature.feature_dim), np.float32)
-        steps[np.arange(len(seen)), seen] = seen != UNLABELLED
+        steps[np.arange(len(seen)), seen] = real = seen != UNLABELLED
         steps[:, signature.feature_dim - flags.shape[1] :] = flags
     can_cut = (now >= (starts + begins)[owners]) & (labels != UNLABELLED)
-    return Streams(whole, lengths, steps, now, labels, flags, can_cut)
+    return Streams(whole, lengths, steps, now, labels, flags, real, can_cut)
 
 
 def _pooled_near(

@@ -81,14 +81,15 @@ class Take(NamedTuple):
         )
 
     def in_blocks(self, block: float, before: float, after: float) -> Iterator["Take"]:
-        """Parts that share out its cuts, each with so much time `before` and `after` them."""
+        """Parts that share out its labelled time, each with so much time `before` and `after` them."""
         count = math.ceil(self.duration / block / 1.5)
-        if count == 1:
-            yield self
-            return
         for begin in np.arange(count) * (size := self.duration / count):
-            part = self._replace(cuts=(begin, begin + size))
-            yield part.between(max(begin - before, 0), begin + size + after)
+            edges = self.edges.clip(begin, begin + size)
+            labelled = np.flatnonzero((self.actions[:-1] != UNLABELLED) & (np.diff(edges) > 0))
+            if len(labelled):
+                first, stop = edges[labelled[0]], edges[labelled[-1] + 1]
+                part = self._replace(cuts=(first, stop))
+                yield part if count == 1 else part.between(max(first - before, 0), stop + after)
 
 
 def joined(takes: Sequence[Take], pause: float) -> tuple[Take, Seconds]:

@@ -7,6 +7,7 @@ from collections.abc import Sequence
 from contextlib import nullcontext
 from pathlib import Path
 
+import numpy as np
 import torch
 
 from foreact.core.dataset import UNLABELLED, Dataset, Recording
@@ -56,11 +57,11 @@ def train(
         config, before, earlier = start_from(warm_start, config)
     if resumed is not None:
         config = resumed_config(resumed.training.config, config, run)
-    fitting, validating = cut_validation(dataset.train, config.validation)
     config = settle(dataset, config)
     signature = make_signature(dataset, config)
     if warm_start is not None:
         signature = grown(before, signature)
+    fitting, validating = cut_validation(dataset.train, config.validation, signature.step)
     provenance = Provenance(
         config=config.model_dump(mode="json"),
         trained_on=tuple(map(trace, fitting + (validating if config.refit else ()))),
@@ -127,10 +128,10 @@ def train(
 
 
 def cut_validation(
-    recordings: Sequence[Recording], share: float
+    recordings: Sequence[Recording], share: float, step: float = 1
 ) -> tuple[tuple[Recording, ...], tuple[Recording, ...]]:
-    """The labelled recordings to train on, and to validate on."""
-    labelled = [recording for recording in recordings if (recording.labels != UNLABELLED).any()]
+    """The recordings to train on, and to validate on. Each has at least a `step` of labels."""
+    labelled = [r for r in recordings if np.count_nonzero(r.labels != UNLABELLED) >= step * r.fps]
     if len(labelled) < 2:
         raise DataError(
             f"expected at least 2 labelled recordings, one of them to validate on, got "

@@ -45,12 +45,11 @@ def grown(earlier: Signature, wanted: Signature) -> Signature:
 
 def inherit(network: Network, earlier: Network) -> None:
     """Copy every weight. Along an axis that grew, new actions keep their fresh values."""
-    moves = dict(zip(_layouts(earlier), _layouts(network), strict=True))
     places = {
         (len(before), len(now)): torch.tensor(
             [now.index(name) for name in before], dtype=torch.long
         )
-        for before, now in moves.items()
+        for before, now in zip(_layouts(earlier), _layouts(network), strict=True)
     }
     weights = network.state_dict()
     for name, old in earlier.state_dict().items():

@@ -67,13 +67,15 @@ def by_then(logits: Tensor, axis: int) -> Tensor:
 
 
 def join(current: Tensor, prospect: Prospect) -> Chances:
-    """An action begins once the one in progress is over: as the next one, or later."""
+    """An action begins once the one in progress is over: as the next one, or later. Only the one
+    in progress can begin again before that."""
     actions, observable = prospect.next.shape[-1], prospect.then.shape[-1]
     change, follows = prospect.change[..., None], prospect.next.softmax(-1)
     first, onset = follows[:, None], prospect.later
     if parallel := onset.shape[-1] - actions:
         onset, beside = onset.split([actions, parallel], -1)
-    onset = change * torch.addcmul(first, 1 - first, onset)
+    now = F.pad(current[:, None, :observable].detach(), (0, actions - observable))
+    onset = torch.addcmul(change * first, torch.addcmul(now, change, 1 - now), (1 - first) * onset)
     if parallel:
         onset = torch.cat([onset, beside], -1)
     stay = prospect.stay[..., None]
@@ -152,9 +154,9 @@ def forecast_loss(forecast: Chances, future: Future, knots: Tensor) -> Tensor:
 
 def surprise(chances: Tensor, seconds: Tensor, known: Tensor, knots: Tensor) -> Tensor:
     """[B, E]: minus the log-likelihood of E events that come after `seconds` [B, E], under their
-    `chances` [B, K, E] by each knot. Of one that is later than is `known`, only that counts."""
-    seen = (seconds <= known + 1e-3) & (seconds <= knots[-1])
+    `chances` [B, K, E] by each knot. Past the last knot that is `known`, all count as not yet."""
     passed = torch.bucketize(torch.minimum(seconds, known), knots)
+    seen = (seconds <= knots[-1]) & (knots[passed.clamp(max=len(knots) - 1)] <= known)
     places = torch.stack([passed - 1, passed], 1).clamp(0, len(knots) - 1)
     before, after = chances.gather(1, places).unbind(1)
     return -log(torch.where(seen, after, 1) - before * (passed > 0) + 1e-7)

@@ -31,7 +31,9 @@ def test_the_summary_depends_on_neither_chunks_nor_older_steps(context):
     scores = scores.repeat_interleave(3, 1)
     summary = Summary(5, 5, context)
     whole = played(summary, scores, 7)
-    torch.testing.assert_close(played(summary, scores[:, -context:], 10**6), whole, atol=1e-4, rtol=0)
+    torch.testing.assert_close(
+        played(summary, scores[:, -context:], 10**6), whole, atol=1e-4, rtol=0
+    )
 
 
 def test_any_chances_are_made_to_agree():
