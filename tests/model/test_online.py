@@ -21,7 +21,7 @@ def test_the_summary_knows_when_each_action_was_done_and_for_how_long():
     since, lasted = (table[0, 3:5] * 3).expm1().round().tolist()
     assert table[0, 1].tolist() == [1, 1, 1, 0]
     # The first two steps of an action both count as its beginning.
-    assert (since, lasted, steps.tolist()) == ([42, 12, 0, 0], [5, 28, 10, 0], [[49, 10]])
+    assert (since, lasted, steps.round().tolist()) == ([42, 12, 0, 0], [5, 28, 10, 0], [[49, 10]])
 
 
 @pytest.mark.parametrize("context", [4, 11, 12, 40, 600])

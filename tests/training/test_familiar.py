@@ -1,5 +1,7 @@
 """`familiar` is even on input like the training data, and near 0 on nonsense."""
 
+from dataclasses import replace
+
 import numpy as np
 import pytest
 
@@ -45,3 +47,17 @@ def test_actions_in_an_unknown_order_are_unfamiliar(tmp_path):
     model, usual = tiny.eager(tmp_path), [a for a, s in synthetic.SCRIPT for _ in range(2 * s)]
     assert familiar(model, labels=usual[:40])[-1] > 0.05
     assert familiar(model, labels=usual[:20] + usual[-8:])[-1] < 0.01
+
+
+def test_missing_frames_in_training_are_not_taken_for_usual_input(tmp_path):
+    def with_holes(each):
+        frames = each.features() + 1000
+        frames[:4] = frames[30:50] = np.nan
+        return replace(each, features=lambda: frames)
+
+    dataset = synthetic.scripted(features=True)
+    train(dataset.changed(with_holes), tiny.config(max_steps=1, invented=0), tmp_path)
+    model, frames = tiny.eager(tmp_path), dataset.test[0].features()[:20] + 1000
+    assert np.median(familiar(model, features=frames)) > 0.1
+    assert familiar(model, features=frames[[*range(10), *[10] * 16]])[-1] < 0.01
+    assert familiar(model, features=frames + 5)[-1] < 0.01

@@ -24,7 +24,7 @@ def scores(run, dataset, protocol="online", **options):
 @pytest.mark.parametrize("features", [False, True])
 @pytest.mark.parametrize("family", ["tos", "anticipatr"])
 def test_each_family_learns_what_comes_next_and_when(tmp_path, family, features):
-    dataset = synthetic.scripted(features=features)
+    dataset = synthetic.scripted(features=features, tests=16)
     card = train(dataset, tiny.config(family, max_steps=300, **QUICKLY), tmp_path)
     found = scores(tmp_path, dataset, horizon=(10, 20))
     assert found.top1 > 0.75 and found.repeat < 0.25
@@ -106,3 +106,16 @@ def test_continuous_work_is_as_well_predicted_at_hour_eight(tmp_path):
     stream.send(rows[between])
     assert first > 0.75 and top1() > first - 0.02
     assert stream.observed > 7.9 * 3600
+
+
+def test_an_action_done_three_times_over_ends_after_the_third(tmp_path):
+    """It begins again every 6 s, and a filled gap follows it."""
+    script = [("take", 4), *[("cut", 6)] * 3, ("background", 6), ("serve", 4)]
+    dataset = synthetic.scripted(script=script)
+    dataset = dataset.changed(lambda r: replace(r, segments=r.segments[r.segments[:, 2] > 0]))
+    train(dataset, tiny.config(max_steps=300, **QUICKLY), tmp_path)
+    asked = {"fps": 1, "output": ["next", "when"], "actions": ["cut"]}
+    answer = tiny.eager(tmp_path).anticipate(labels=["take"] * 4 + ["cut"] * 3, **asked)
+    assert answer.next.seconds[0] > 10 and answer.when[0].seconds[1] < 6
+    assert answer.next.actions[0].action == "background"
+    assert answer.next.actions[0].probability > 0.9

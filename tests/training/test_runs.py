@@ -3,6 +3,7 @@ import subprocess
 import sys
 from dataclasses import replace
 
+import numpy as np
 import pytest
 import torch
 from typer.testing import CliRunner
@@ -175,3 +176,19 @@ def test_a_warm_start_with_a_new_action_keeps_what_was_learned(family, parallel)
         return answer.change, answer.next[:, :5].log().diff(), answer.onset[..., net.actions :]
 
     torch.testing.assert_close(later(network), later(earlier), atol=1e-5, rtol=0)
+
+
+def test_a_warm_start_can_add_actions_and_a_first_track_at_once():
+    settings, before = tiny.config().network, tiny.signature()
+    wanted = tiny.signature(actions=("wash", "<end>"), parallel=("knife",))
+    earlier, network = build(before, settings), build(grown(before, wanted), settings)
+    inherit(network, earlier)
+    assert torch.equal(network.own_nature[[0, 1, 2, 3, 4, 6]], earlier.own_nature)
+    assert torch.equal(network.to_later.direct.weight[6], earlier.to_later.direct.weight[5])
+
+
+def test_a_recording_shorter_than_a_step_is_left_out(tmp_path):
+    [*whole, stub] = synthetic.scripted(3).train
+    stub = replace(stub, labels=stub.labels[:1], segments=np.array([[0, 1, 0]]))
+    dataset = replace(synthetic.scripted(0), train=(*whole, stub))
+    assert len(train(dataset, tiny.config(max_steps=1), tmp_path).training.trained_on) == 2
