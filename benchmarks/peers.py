@@ -111,7 +111,8 @@ class Caller:
         for _ in range(3):
             self.sockets[0].send(self.message, time.perf_counter())
             await load.settled(self.sockets)
-        self.answer, self.alone = json.loads(self.sockets[0].last), self.sockets[0].latencies[-1][1]
+        self.answer = json.loads(self.sockets[0].last)
+        self.alone = min(seconds for _, seconds, _ in self.sockets[0].latencies)
         self.cost = await load.saturate(self.pid, self.sockets[:16], self.message, 0.5)
         return self
 

@@ -81,6 +81,14 @@ def test_metrics_count_requests_and_time_them_below_a_millisecond(server, local)
     assert 'foreact_inference_seconds_bucket{lane="live",le="0.0001"}' in response.text
 
 
+def test_predictions_on_unfamiliar_input_are_counted():
+    with serving("breakfast-tos") as server, stream(server) as talk:
+        usual = talk(type="frames", labels=["SIL", "SIL", "take_bowl", "take_bowl"])
+        strange = talk(type="frames", labels=talk.ready["actions"][:-1])
+        assert strange["familiar"] < 0.01 < usual["familiar"]
+        assert server.metric("foreact_unfamiliar_total", model="breakfast-tos") == 1
+
+
 def test_a_request_is_logged_under_the_id_that_its_response_carries(server):
     own = http.get(f"{server.url}/models", headers={"X-Request-ID": "mine-1"})
     assert own.headers["x-request-id"] == "mine-1"
