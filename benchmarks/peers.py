@@ -188,9 +188,7 @@ async def beside_echo():
     with foreact(DEFAULT.bundle()) as server:
         own = await costs(server.process.pid, await DEFAULT.open_streams(server.port, ECHOED))
     for pace, a, b in zip(("kept full", "once a second"), own, echo, strict=True):
-        print(
-            f"{ECHOED} streams, {pace}: {a:.3f} ms / echo {b:.3f} ms = {a / b:.1f}x (aim: 6x)"
-        )
+        print(f"{ECHOED} streams, {pace}: {a:.3f} ms / echo {b:.3f} ms = {a / b:.1f}x (aim: 6x)")
 
 
 def assert_alike(ours, theirs):
