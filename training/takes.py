@@ -81,7 +81,7 @@ class Take(NamedTuple):
         )
 
     def in_blocks(self, block: float, before: float, after: float) -> Iterator["Take"]:
-        """Parts that share out its labelled time, each with so much time `before` and `after` them."""
+        """Parts that share out its labelled time, each with so long `before` and `after` it."""
         count = math.ceil(self.duration / block / 1.5)
         for begin in np.arange(count) * (size := self.duration / count):
             edges = self.edges.clip(begin, begin + size)

@@ -95,8 +95,8 @@ class Summary(nn.Module):
         return Recollection(table, torch.cat([state["age"], lasted], 2)[:, 0])
 
     def _sharpened(self, scores: Tensor) -> Tensor:
-        """Nearly one-hot, so that an unsure recogniser still gives clear beginnings; but continuous,
-        unlike an argmax."""
+        """Nearly one-hot, so that an unsure recogniser still gives clear beginnings. Unlike an
+        argmax, it is continuous."""
         main = scores[..., : self.observable].clamp(min=1e-4).square().square()
         main = main / main.sum(-1, keepdim=True)
         if self.width == self.observable:
