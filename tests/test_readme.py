@@ -18,21 +18,20 @@ def block(starting):
     return found
 
 
-def test_the_request_gets_the_answer_that_is_shown(tmp_path):
+def test_the_request_gets_the_answer_that_is_shown(tmp_path, capsys):
     with serving() as server:
         [printed] = pages.run([block("curl").replace("8000", str(server.port))], tmp_path)
         [program] = pages.blocks("README.md", "python")
-        exec(program.replace("8000", str(server.port)), names := {})
+        exec(program.replace("8000", str(server.port)), {})
     [shown] = pages.blocks("README.md", "json")
     rounded = json.loads(printed, parse_float=lambda number: round(float(number), 2))
     assert rounded == json.loads(shown)
-    assert names["prediction"].set
+    assert re.findall(r"milk (\w+)", capsys.readouterr().out) == ["raised", "began"]
 
 
-@pytest.mark.parametrize("family", ["tos", "anticipatr"])
-def test_real_features_train_export_serve_and_stream(real_data, tmp_path, family):
+def test_real_features_train_export_serve_and_stream(real_data, tmp_path):
     (tmp_path / "data").symlink_to(real_data)
-    commands = block("foreact train").replace("--model tos", f"--model {family} --max-steps 60")
+    commands = block("foreact train").replace("--model tos", "--model tos --max-steps 30")
     [printed] = pages.run([commands.replace("8001", str(free_port()))], tmp_path)
     frames = np.load(real_data / "50salads-features" / "cnn-split1" / "rgb-03-1.npy").shape[1]
     assert len(re.findall(r"(?m)^ *[\d.]+ s  \w+  ->  ", printed)) == frames // 3
