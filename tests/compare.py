@@ -6,9 +6,9 @@ TOLERANCE = 1e-4
 
 
 def assert_same(found, expected):
-    """Equal, with numbers within the invariant's tolerance. Either may be a `Prediction`, its form
-    on the wire, None, or a list of them."""
-    assert _flat(found) == pytest.approx(_flat(expected), abs=TOLERANCE)
+    """Equal, with numbers within the invariant's tolerance, which for a time is a share of it.
+    Either may be a `Prediction`, its form on the wire, None, or a list of them."""
+    assert _flat(found) == pytest.approx(_flat(expected), abs=TOLERANCE, rel=TOLERANCE)
 
 
 def _flat(value):
