@@ -94,7 +94,7 @@ def test_an_old_version_is_retrained_as_today_s_network(foreact, expected, monke
     monkeypatch.setattr("foreact.export.export", stop)
     options = "--models=models", "--name=line", "--fps=2", "--force", "--max-steps=2"
     failure = foreact("retrain", "old", "new", *options).err
-    assert "30.0 s" in failure and "summary" in failure
+    assert "30.0 s" in failure and "'remembers': True" in failure
 
 
 def recordings(folder):
