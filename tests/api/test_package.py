@@ -17,7 +17,7 @@ def test_the_manual_goes_from_a_data_frame_to_a_scored_model(tmp_path, monkeypat
         exec(block, names)
     assert names["scores"].top1 > names["scores"].repeat + 0.3
     assert [span.action for span in names["prediction"].timeline][:2] == ["cut", "mix"]
-    assert "validation recordings" in capsys.readouterr().out
+    assert "validation recording" in capsys.readouterr().out
     assert [path.name for path in tmp_path.iterdir()] == ["bundle"]
 
 

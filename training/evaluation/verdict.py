@@ -11,15 +11,19 @@ LEAST_GAIN = 0.01
 """A smaller gain in a share, or as a share of an error, is no gain."""
 USEFUL_F1 = 0.2
 """Below this, either most onsets get no warning or most alerts are false, by a wide margin."""
+FEW = 4
 HONEST_COVERAGE = (0.7, 0.9)
 
 
 def verdict(signature: Signature, training: Provenance) -> str:
     scores, told = training.validation, signature.input == "features"
     holds = f"the {', '.join(signature.statistics)} of its frames" if told else "its last label"
+    count = len(training.validated_on)
     parts = [
         f"A step is {signature.step:g} s and holds {holds}.\n"
-        f"These scores are from {len(training.validated_on)} validation recordings.",
+        f"These scores are from {count} validation recording{'s' * (count != 1)}."
+        + " So few can be far off; score the test side with `foreact evaluate`."
+        * (count < FEW),
         "\n".join(_horizons(scores["horizons"])),
     ]
     if "timing" in scores:
