@@ -1,6 +1,5 @@
 """The answers of an `online` model agree with each other, and a stream's with a window's."""
 
-import numpy as np
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st

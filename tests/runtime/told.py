@@ -14,7 +14,7 @@ KNOTS = np.arange(61.0)
 
 def frame(now="wait", *, holding=False, **coming):
     """Each of `coming` is (chance, earliest, latest): it begins evenly between those seconds. The
-    main actions exclude each other, and come next. `end` and `hold` stand for the last two names."""
+    main actions exclude each other, and come next. `end` and `hold` are the last two names."""
     rows = np.tile(np.float32([0, 0, 0, 1]), (len(NAMES), 1))
     rows[NAMES.index(now), 0], rows[-1, 0] = 1, holding
     for name, spread in coming.items():
