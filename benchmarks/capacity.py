@@ -109,12 +109,14 @@ async def followed(server):
     print(f"1000 streams: {alone:.3f} ms; with 100 followers, {beside / alone - 1:+.1%}")
 
 
-async def flooded(server):
-    """Every stream sends the largest message, again and again. Then others are cut halfway."""
-    pid, port = server.process.pid, server.port
+def largest_message():
     row = DEFAULT.window[0]
-    rows = np.tile(row, MAX_MESSAGE_BYTES // row.nbytes)
-    largest = memoryview(load.frame(rows.tobytes()))
+    return memoryview(load.frame(np.tile(row, MAX_MESSAGE_BYTES // row.nbytes).tobytes()))
+
+
+async def flooded(server):
+    """Every stream sends the largest message, again and again."""
+    pid, port, largest = server.process.pid, server.port, largest_message()
     sockets = await DEFAULT.open_streams(port, FLOOD_STREAMS)
     before, light = load.memory_mb(pid), sockets.pop()
     peak, answered = before, server.metric("foreact_predictions_total")
@@ -134,10 +136,11 @@ async def flooded(server):
     print(f"  {peak:.0f} MB at most; a light step took at most {live.result().p99_ms:.0f} ms")
     for socket in sockets:
         socket.transport.abort()
-    while server.metric("foreact_open_streams") > 1:
-        await asyncio.sleep(0.2)
 
-    peak = 0
+
+async def cut(server):
+    """Connections end in the middle of the largest message, with no close handshake."""
+    pid, port, largest, peak = server.process.pid, server.port, largest_message(), 0
     for _ in range(CUTS // 10):
         for socket in (group := await DEFAULT.open_streams(port, 10)):
             socket.transport.write(largest[:-1])
@@ -159,6 +162,7 @@ SCENARIOS = {
     fair: DEFAULT,
     followed: DEFAULT,
     flooded: DEFAULT,
+    cut: DEFAULT,
 }
 
 if __name__ == "__main__":

@@ -76,6 +76,7 @@ class Summary(nn.Module):
         now, marks = state["now"], state["marks"]
         left = state["countdowns"].reshape(-1, COUNTDOWNS, self.width)
         happened = (left * (10 / self.life)).clamp(max=1)
+        done = happened[:, :1]
         seen, began, _ = (self.life - left).split(1, 1)
         lasted = (began.log1p() * marks)[..., : self.observable].sum(2, keepdim=True).exp() - 1
         # Counted back from the start of the action in progress, these hold still while it lasts.
@@ -85,9 +86,9 @@ class Summary(nn.Module):
             [
                 now,
                 happened[:, ::2],
-                logs * (happened[:, :1] / 3),
-                (earlier * -0.25).exp() * (1 - marks),
-                (earlier * -0.04).exp(),
+                logs * (done / 3),
+                (earlier * -0.25).exp() * (1 - marks) * done,
+                (earlier * -0.04).exp() * done,
                 state["fades"].reshape(-1, len(FADES), self.width).log1p() / 2,
             ],
             1,

@@ -55,3 +55,8 @@ def test_an_event_past_the_labels_counts_only_as_not_yet():
     chances, knots = torch.tensor([0.1, 0.3, 0.8]).expand(1, 4, 3).mT, torch.tensor([1.0, 2, 4])
     found = surprise(chances, torch.tensor([[0.5, 1.5, 3.5, 99]]), torch.tensor([[3.0]]), knots)
     torch.testing.assert_close((-found).exp(), torch.tensor([[0.1, 0.2, 0.7, 0.7]]))
+
+
+def test_an_action_never_seen_does_not_look_recent_after_a_whole_context_of_another():
+    table, _ = played(Summary(3, 3, 200), torch.eye(3)[[0] * 300][None], 50)
+    assert table[0, :, 1:].abs().max() < 1e-6
