@@ -265,3 +265,11 @@ def test_a_table_reads_alike_whatever_its_separator_quotes_line_ends_and_order(t
         path = write(tmp_path, {"a.csv": text}) / "a.csv"
         found = read_input(path, model(*"xyz"[: frames.shape[1]]), fps=10).frames
         np.testing.assert_array_equal(found, frames, text)
+
+
+@pytest.mark.parametrize("fps", [None, 50])
+@pytest.mark.parametrize("ticks", [200, 20_000])
+def test_both_units_of_an_xsens_clock_give_the_true_rate(tmp_path, ticks, fps):
+    text = lines("SampleTimeFine,Acc_X", (f"{7_000_000 + n * ticks},{n % 7}" for n in range(1000)))
+    [recording] = log(tmp_path, text, split="all", fps=fps).train
+    assert (recording.fps, len(recording.frames())) == (50, 1000)

@@ -19,6 +19,8 @@ LATE_SECONDS = 1.0
 """A row may be logged this long after a later one."""
 MAX_FRAMES_A_ROW = 50
 MAX_GUESSED_FPS = 5000
+XSENS_TICKS = (1e-4, 1e-6)
+"""The units of `SampleTimeFine`, which differ between that maker's sensors."""
 PLACED_ROWS = 1 << 20
 
 Group: TypeAlias = Numbers | slice
@@ -53,8 +55,8 @@ def place(
         unit = 1 / stride / (rate or 1)
         notes += [f"{name} rises by {stride:g} a row; the rate is the rows'"] * (stride != 1)
     else:
-        unit = clock.unit or _guess_unit(ticks[groups[0]], rate, labelled)
-        notes += [f"{name} is read as {UNITS[unit][0]}"] * (not clock.unit and unit != 1)
+        unit = clock.unit or _guess_unit(clock, ticks[groups[0]], rate, labelled)
+        notes += [f"{name} is read as {_unit_name(unit)}"] * (not clock.unit and unit != 1)
     for group in groups:
         _put_in_order(where, name, ticks, group, 0 if clock.counts else LATE_SECONDS / unit)
     begins = float(ticks.min()) * unit
@@ -100,10 +102,16 @@ def _stride(where: Where, name: str, ticks: Times) -> float:
     return float(np.gcd.reduce(steps.astype(np.int64)) or 1)
 
 
-def _guess_unit(ticks: Times, rate: float | None, labelled: Labelled | None) -> float:
+def _unit_name(unit: float) -> str:
+    return UNITS[unit][0] if unit in UNITS else f"ticks of {unit:g} s"
+
+
+def _guess_unit(clock: Clock, ticks: Times, rate: float | None, labelled: Labelled | None) -> float:
     """Units lie a thousand times apart, so any rough idea of the rate or the length settles it."""
     units, span = [unit for unit in UNITS if unit <= 1], float(np.ptp(ticks))
     epoch = epoch_unit(ticks[0])
+    if clock.name.casefold() == "sampletimefine":
+        units, epoch = list(XSENS_TICKS), None
     # A spreadsheet's dates are days since 1900.
     if 36_500 < ticks[0] < 60_000 and span / len(ticks) < 2e-4:
         return 86_400
