@@ -45,7 +45,7 @@ def rehearse(
         for lead in leads
     ]
     ends, follows, signals = [], [], []
-    for curves in _curves(network, sampler, takes, calibration):
+    for curves in _curves(network, knots, sampler, takes, calibration):
         ends.append(np.stack([curves.change, curves.onset[..., len(signature.actions) - 1]], -1))
         follows.append(curves.next.argmax(1))
         signals.append([each.signals(curves) for each in watches])
@@ -84,9 +84,12 @@ def _some(sampler: Sampler, network: OnlineNetwork) -> list[Take]:
 
 
 def _curves(
-    network: OnlineNetwork, sampler: Sampler, takes: Sequence[Take], calibration: Calibration
+    network: OnlineNetwork,
+    knots: Seconds,
+    sampler: Sampler,
+    takes: Sequence[Take],
+    calibration: Calibration,
 ) -> Iterator[Curves]:
-    knots = np.append(0, network.knots.cpu().numpy())
     for batch in sampler.every_step(network, takes):
         with torch.no_grad():
             chances = forecast(network, moved(batch, network.knots.device))[1]
@@ -175,11 +178,8 @@ def _alerts(
     main: range,
 ) -> dict[str, Any]:
     """The best threshold for one lead, and its scores."""
-    tallies, timer, actions = (
-        [AlertTally(lead) for _ in THRESHOLDS],
-        AlertTally(lead),
-        np.array(watched),
-    )
+    tallies = [AlertTally(lead) for _ in THRESHOLDS]
+    timer, actions = AlertTally(lead), np.array(watched)
     bounds = np.cumsum([0, *map(len, moments)])
     for take, now, first, stop in zip(takes, moments, bounds, bounds[1:], strict=False):
         # Most watches never come near being raised.

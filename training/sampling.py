@@ -162,9 +162,9 @@ class Sampler:
     def _hop(self, network: Network) -> int:
         """The steps between two cuts of one take."""
         hop = math.ceil(self._mean_steps / self.config.cuts)
-        return (
-            min(hop, MAX_HOP[self.signature.input]) if isinstance(network, OnlineNetwork) else hop
-        )
+        if isinstance(network, OnlineNetwork):
+            return min(hop, MAX_HOP[self.signature.input])
+        return hop
 
     def _draw_cuts(
         self, random: Generator, wanted: int, hop: int
