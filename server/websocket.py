@@ -6,8 +6,9 @@ last message, and stops and restarts reading for every message.
 
 import asyncio
 import time
-from collections import deque
+from collections import OrderedDict, deque
 from collections.abc import Callable, Coroutine, Iterable
+from itertools import cycle
 from typing import Any, cast
 
 from websockets.frames import CloseCode, Frame, Opcode
@@ -23,6 +24,8 @@ SHARED_BYTES = 128 << 20
 OWN_BYTES = 32 << 10
 """What any socket may hold, so that live frames never wait for others' large messages."""
 TURNS = 8
+PAUSE_SHARE = 0.1
+"""While others wait, a large message may pause for this share of the time that it may take."""
 FRAME_BYTES = 128
 """What a parsed frame costs beside its content."""
 PING_SECONDS = 20.0
@@ -39,7 +42,9 @@ class ReadBudget:
     def __init__(self) -> None:
         self.held = self._peak = 0
         self._turns: set[WebSocket] = set()
-        self._waiting: dict[WebSocket, None] = {}
+        self.waiting: OrderedDict[WebSocket, None] = OrderedDict()
+        # Half of the turns go to the newest, so that they need not wait behind vanished clients.
+        self._newest = cycle((True, False))
         metrics.MESSAGE_BYTES.set_function(lambda: self.held)
 
     def allows(self, socket: "WebSocket") -> bool:
@@ -48,7 +53,7 @@ class ReadBudget:
         if len(self._turns) < TURNS:
             self._turns.add(socket)
             return True
-        self._waiting[socket] = None
+        self.waiting[socket] = None
         return False
 
     def burst_ended(self) -> bool:
@@ -61,9 +66,8 @@ class ReadBudget:
         self._peak = max(self._peak, self.held)
         self.held -= size
         self._turns.discard(socket)
-        while self._waiting and (self.held < SHARED_BYTES or len(self._turns) < TURNS):
-            del self._waiting[first := next(iter(self._waiting))]
-            first.pace_reading()
+        while self.waiting and (self.held < SHARED_BYTES or len(self._turns) < TURNS):
+            self.waiting.popitem(next(self._newest))[0].pace_reading()
 
 
 class WebSocket(asyncio.BufferedProtocol):
@@ -90,8 +94,8 @@ class WebSocket(asyncio.BufferedProtocol):
         self._wakeup: asyncio.Future[None] | None = None
         self._reading = self._writable = True
         self._ended = self._pinged = False
-        self._heard = time.monotonic()
-        self._large_since: float | None = None
+        self._heard = self._reviewed = time.monotonic()
+        self._waited = self._transferred = 0.0
 
     def accept(self, headers: Iterable[tuple[str, str]]) -> bool:
         """False if the handshake is malformed, which is then answered with the reason."""
@@ -153,17 +157,22 @@ class WebSocket(asyncio.BufferedProtocol):
 
     def review(self, now: float, transfer_seconds: float) -> None:
         """Called now and then, in place of timers: ping, and cut a client that has gone."""
-        silent = now - self._heard
+        silent, passed, self._reviewed = now - self._heard, now - self._reviewed, now
         if self._framing.state is not State.OPEN:
             if silent > CLOSE_SECONDS:
                 self.transport.abort()
         elif not self._reading:
-            self._heard, self._large_since = now, None
+            self._heard = now
+            # Only reading shows whether a client is still there, so its wait has a deadline too.
+            if self in self._budget.waiting:
+                self._waited += passed
+                if self._waited > transfer_seconds:
+                    self._cut("busy")
         elif self._arriving >= OWN_BYTES:
-            self._large_since = self._large_since or now
-            if now - self._large_since > transfer_seconds:
-                metrics.REJECTIONS.labels("timeout").inc()
-                self.transport.abort()
+            self._transferred += passed
+            in_the_way = self._budget.waiting and silent > PAUSE_SHARE * transfer_seconds
+            if in_the_way or self._transferred > transfer_seconds:
+                self._cut("timeout")
         elif silent > 2 * PING_SECONDS:
             self.transport.abort()
         elif silent > PING_SECONDS and not self._pinged:
@@ -235,6 +244,7 @@ class WebSocket(asyncio.BufferedProtocol):
 
     def connection_lost(self, exc: Exception | None) -> None:
         self._server.connections.discard(self)
+        self._budget.waiting.pop(self, None)
         # What came before a proper close is still taken, though no reply can reach the client.
         if self._framing.close_rcvd is None:
             self.end()
@@ -268,8 +278,12 @@ class WebSocket(asyncio.BufferedProtocol):
         size = len(data) + FRAME_BYTES
         self._inbox.append((data, self._text, size))
         self._hold(size)
-        self._large_since = None
+        self._waited = self._transferred = 0.0
         self._wake()
+
+    def _cut(self, reason: str) -> None:
+        metrics.REJECTIONS.labels(reason).inc()
+        self.transport.abort()
 
     def _hold(self, size: int) -> None:
         self._held += size

@@ -1,6 +1,7 @@
 """What the server holds of messages on their way."""
 
 import json
+import sys
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack, suppress
 from pathlib import Path
@@ -16,6 +17,11 @@ from tests.servers import eventually, serving
 MB = 1 << 20
 # With a mask of zeros, a frame's content is sent as it is.
 LARGEST = b"\x82\xff" + MAX_MESSAGE_BYTES.to_bytes(8) + bytes(4 + MAX_MESSAGE_BYTES)
+NO_SHARED_ROOM = """
+from foreact.server import websocket
+websocket.SHARED_BYTES = 0
+import foreact.cli.__main__
+"""
 
 
 def peak_memory(server):
@@ -25,7 +31,8 @@ def peak_memory(server):
 
 @pytest.fixture(scope="module")
 def server(bundle):
-    with serving(bundle(input="features"), options=["--max-state-mb", 16]) as server:
+    options = ["--max-state-mb", 16, "--transfer-seconds", 300]
+    with serving(bundle(input="features"), options=options) as server:
         server.memory = lambda: psutil.Process(server.process.pid).memory_info().rss
         yield server
 
@@ -69,6 +76,20 @@ def test_large_messages_at_once_take_turns_and_live_frames_pass_them(server):
     assert peak - before < 300 * MB
     eventually(lambda: server.metric("foreact_message_bytes") == 0)
     eventually(lambda: server.memory() - before < 30 * MB)
+
+
+def test_clients_that_vanish_in_a_large_message_do_not_each_wait_for_a_turn(bundle):
+    # With no shared room, a hundred clients fill the server as thousands otherwise do.
+    command = (sys.executable, "-P", "-c", NO_SHARED_ROOM)
+    started = serving(bundle(input="features"), options=["--transfer-seconds", 3], command=command)
+    with started as server, ExitStack() as stack:
+        live, *gone = (stack.enter_context(stream(server)) for _ in range(101))
+        for talk in gone:
+            talk.socket.socket.sendall(LARGEST[:40_000])
+        assert live(frames(2000))["type"] == "prediction"
+        eventually(lambda: server.metric("foreact_open_streams") == 1)
+        assert server.metric("foreact_rejections_total", reason="busy") > 30
+        assert server.metric("foreact_message_bytes") == 0
 
 
 def test_long_lists_of_labels_wait_as_text(bundle):
