@@ -41,8 +41,16 @@ def decode(
     return predictions
 
 
-def moments(forecast: Forecast, turn: int = 0) -> list[list[Moment]]:
-    """For each stream, `at` for one of the plan's slices of horizons. `decode` takes the first."""
+def decode_more(forecast: Forecast, prediction: Prediction, turn: int) -> None:
+    """Add a later round of a large answer to the only stream's `prediction`."""
+    if prediction.at is not None and turn < len(forecast.plan.moments):
+        prediction.at += _moments(forecast, turn)[0]
+    if prediction.when is not None and turn < len(forecast.plan.countdowns):
+        assert isinstance(forecast, WholeForecast)
+        prediction.when += _countdowns(forecast, turn)[0]
+
+
+def _moments(forecast: Forecast, turn: int = 0) -> list[list[Moment]]:
     some = forecast.plan.moments[turn]
     horizons, guesses = forecast.plan.horizons[some], _guesses(forecast.plan, forecast.at[:, some])
     return _split(map(Moment, horizons * len(forecast.current), guesses), len(horizons))
@@ -75,18 +83,28 @@ def _spans(forecast: Forecast) -> list[list[Span]]:
     return _by_stream(spans, streams, len(best))
 
 
-def _countdowns(forecast: WholeForecast) -> list[list[Countdown]]:
+def _countdowns(forecast: WholeForecast, turn: int = 0) -> list[list[Countdown]]:
+    plan, some = forecast.plan, forecast.plan.countdowns[turn]
+    if forecast.timed is None:
+        forecast.timed = _timed(forecast)
+    titles, onsets = forecast.timed
+    names, onsets = [name for row in titles for name in row[some]], onsets[..., some]
+    if not names:
+        return [[] for _ in titles]
+    chances = plan.reach.read(onsets).ravel().tolist()
+    return _split(map(Countdown, names, chances, _seconds(plan, onsets)), onsets.shape[2])
+
+
+def _timed(forecast: WholeForecast) -> tuple[list[list[str]], Floats]:
     plan, curves = forecast.plan, forecast.curves
     count = len(curves.onset)
     begun = [curves.groups(plan.members)] if plan.asked else []
-    names = plan.asked * count
+    names = [plan.asked] * count
     if plan.ranks:
         ranked, _ = _ranked(plan, forecast.begins_by_furthest(), plan.top_k)
         begun.insert(0, curves.onset[np.arange(count)[:, None], :, ranked].transpose(0, 2, 1))
-        names = [name for row in ranked for name in (*_names(plan, row), *plan.asked)]
-    onsets = np.concatenate(begun, 2)
-    chances = plan.reach.read(onsets).ravel().tolist()
-    return _split(map(Countdown, names, chances, _seconds(plan, onsets)), onsets.shape[2])
+        names = [[*_names(plan, row), *plan.asked] for row in ranked]
+    return names, np.concatenate(begun, 2)
 
 
 def _nexts(forecast: WholeForecast) -> list[Next]:
@@ -116,7 +134,7 @@ def _alerts(forecast: WholeForecast, raised: Sequence[frozenset[str]]) -> list[l
 
 
 _OUTPUTS: dict[str, Any] = {
-    "at": moments,
+    "at": _moments,
     "set": _onsets,
     "timeline": _spans,
     "when": _countdowns,

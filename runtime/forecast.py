@@ -75,6 +75,8 @@ class WholeForecast(Forecast):
     """Curves over all times, from which any question is read."""
 
     curves: Curves
+    timed: tuple[list[list[str]], Floats] | None = None
+    """The N names that `when` answers for in each stream, and their curves [B, K, N]."""
 
     def __init__(self, plan: Plan, tensors: Tensors) -> None:
         super().__init__(plan, tensors)

@@ -8,7 +8,7 @@ from foreact.core.errors import InputError
 from foreact.core.input.steps import Observation
 from foreact.core.prediction import Prediction
 from foreact.core.rows import Rows
-from foreact.runtime.decode import decode, moments
+from foreact.runtime.decode import decode, decode_more
 from foreact.runtime.engine import Engine
 from foreact.runtime.forecast import Forecast, Tensors
 from foreact.runtime.plan import Part, Plan
@@ -63,10 +63,10 @@ class Job:
         return self
 
     def _decode_more(self, forecast: Forecast) -> None:
-        assert self.prediction is not None and self.prediction.at is not None
+        assert self.prediction is not None
         self._turn += 1
-        self.prediction.at += moments(forecast, self._turn)[0]
-        self.done = self._turn == len(forecast.plan.moments) - 1
+        decode_more(forecast, self.prediction, self._turn)
+        self.done = self._turn == forecast.plan.rounds - 1
 
     def _fail(self) -> None:
         self.state, self.error, self.done = self._given, not_finite(), True
@@ -154,8 +154,8 @@ def _deliver(jobs: Sequence[Job], plan: Plan, tensors: Tensors) -> None:
     observed = [job._observation.observed for job in jobs]
     predictions = decode(forecast, observed, [job.raised for job in jobs])
     for job, prediction in zip(jobs, predictions, strict=True):
-        job.prediction, job.done = prediction, len(plan.moments) == 1
-    if len(plan.moments) > 1:
+        job.prediction, job.done = prediction, plan.rounds == 1
+    if plan.rounds > 1:
         jobs[0]._forecast = forecast
     else:
         parts.clear()

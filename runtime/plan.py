@@ -73,10 +73,13 @@ class Plan:
         self.watches = Watches(manifest, manifest.calibration, question.watch or (), groups)
 
         width = len(manifest.all_actions)
-        most = max(ITEMS_A_ROUND // min(self.top_k, width), 1)
-        count = len(self.horizons) if "at" in outputs else 1
-        self.moments = [slice(begin, begin + most) for begin in range(0, count, most)]
+        top = min(self.top_k, width)
+        self.moments = _rounds(len(self.horizons) if "at" in outputs else 0, top)
         """The horizons of `at` that each round decodes, so that other streams get turns between."""
+        timed = len(self.asked) + top * self.ranks if "when" in outputs else 0
+        self.countdowns = _rounds(timed, len(self.quantiles))
+        """Likewise, the entries of `when`."""
+        self.rounds = max(len(self.moments), len(self.countdowns), 1)
         numbers = ITEM_COST * _items(manifest, question) + width * len(self.horizons)
         if whole is None:
             self.parts = self._cut(middles, budget)
@@ -89,7 +92,7 @@ class Plan:
             self.cells = [Times(self.knots, times) for times in _chunks(middles, most)]
             members_read = self.members.size + self.watches.members.size
             numbers += 2 * width * cells + 10 * len(self.knots) * members_read
-        self.streams = max(budget // numbers, 1) if len(self.parts) == len(self.moments) == 1 else 1
+        self.streams = max(budget // numbers, 1) if len(self.parts) == self.rounds == 1 else 1
         """How many streams are decoded together."""
         self.cost = 1 / self.parts[0].streams + numbers / budget
         """Roughly the share of a full call that a round takes for one stream."""
@@ -142,6 +145,11 @@ def _items(model: Signature, question: Question) -> int:
 
 def _cells(model: Signature, horizon: float) -> int:
     return max(math.ceil(horizon / model.step - 1e-6), 1)
+
+
+def _rounds(count: int, items_each: int) -> list[slice]:
+    most = max(ITEMS_A_ROUND // items_each, 1)
+    return [slice(begin, begin + most) for begin in range(0, count, most)]
 
 
 def _chunks(values: Sequence[Item], most: int) -> list[Sequence[Item]]:

@@ -16,7 +16,7 @@ from foreact.runtime.forecaster import Forecaster
 from foreact.runtime.job import run_round
 from foreact.runtime.sweep import sweep
 from tests.compare import assert_same
-from tests.runtime.told import frame, told
+from tests.runtime.told import NAMES, frame, told
 
 NOW = frame(take=(0.6, 10, 20), cut=(0.3, 10, 20), end=(0.1, 10, 20), hold=(0.5, 0, 40))
 OUTPUTS = ["timeline", "set", "at", "when", "next"]
@@ -145,6 +145,18 @@ def test_a_long_answer_is_decoded_over_several_rounds():
     answer = job.run().prediction
     assert [moment.horizon for moment in answer.at] == horizons
     assert answer.at[-1:] == ask(horizon=60, output="at").at and answer.next
+
+
+def test_a_long_when_is_decoded_over_several_rounds():
+    groups, quantiles = {f"g{n}": [NAMES[n % 4]] for n in range(90)}, np.linspace(0.01, 0.99, 100)
+    fields = {"output": "when", "quantiles": quantiles.tolist()}
+    job = Forecaster(told().engine, Question(groups=groups, **fields)).job(
+        Observation(NOW, None, 1)
+    )
+    run_round([job])
+    assert not job.done
+    pieces = [ask(groups={name: group}, **fields).when[0] for name, group in groups.items()]
+    assert job.run().prediction.when == pieces
 
 
 def test_questions_that_differ_only_in_what_is_raised_share_a_plan():
