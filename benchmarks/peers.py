@@ -156,7 +156,7 @@ async def theirs(case, form, body):
     """The peer that is cheapest when it is kept full, at its highest rate."""
     manifest = Manifest.read(case.bundle())
     settings = {"graph": whole_window.graph(form), "body": body, **case.question}
-    settings |= {"actions": manifest.actions, "knots": manifest.knots}
+    settings |= {"actions": manifest.actions, "knots": whole_window.default_knots()}
 
     def request(port):
         if body == "json":

@@ -8,6 +8,8 @@ from benchmarks import paper_tos
 from benchmarks.cases import DEFAULT
 from benchmarks.untrained import workshop
 from foreact.core.manifest import Manifest
+from foreact.core.question import Question
+from foreact.runtime import load
 
 
 def graph(form):
@@ -21,13 +23,19 @@ def graph(form):
     return file
 
 
+def default_knots():
+    """Like foreact, the peers work out no more of the forecast than the question needs."""
+    engine = load(DEFAULT.bundle()).engine
+    return engine.manifest.knots[: engine.plan(Question(**DEFAULT.question)).parts[0].knots]
+
+
 def _export_default(file):
     import torch
 
     from foreact.model.card import load_deployed
 
     card, deployed = load_deployed(DEFAULT.bundle())
-    knots, middles = deployed.knots, np.arange(DEFAULT.question["horizon"]) + 0.5
+    knots, middles = default_knots(), np.arange(DEFAULT.question["horizon"]) + 0.5
     shares = np.array([np.interp(middles, knots, one) for one in np.eye(len(knots))], np.float32)
     names = ["at", *(name for name in deployed.tensors if name != "at")]
 
@@ -47,7 +55,7 @@ def _export_default(file):
             for ring in deployed.rings:
                 whole = torch.cat([empty[ring.name], rows[ring.name]], 1)
                 state[ring.name] = whole[:, whole.shape[1] - ring.answer_span :: ring.stride]
-            tensors = deployed.answer(state, ())
+            tensors = deployed.answer(state, (torch.tensor([[knots[1:]]]),))
             tensors["at"] = torch.from_numpy(shares.T) @ tensors["at"]
             return tuple(tensors[name] for name in names)
 

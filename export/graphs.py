@@ -48,7 +48,7 @@ class Graphs(nn.Module):
         question = self._question(HORIZONS, TIMES)
         terms = [term.clone() for term in self.condition(*question)]
         examples = {"advance": (steps, *advance), "answer": (*answer, *terms)}
-        return examples | {"condition": question} if terms else examples
+        return examples if self.deployed.knots else examples | {"condition": question}
 
     def free_axes(self) -> dict[str, list[list[int]]]:
         """For each input of each graph, the axes whose size may vary."""

@@ -15,7 +15,8 @@ class Deployed(nn.Module):
     `actions`, and P `parallel`.
 
     With `knots`, K seconds from 0 to `max_horizon`, it is one forecast for every question, which is
-    linear in time between them, and `condition` gives no terms:
+    linear in time between them. Its one term is the first few knots after 0, [1, 1, K - 1], and
+    the forecast ends there. With no term, it has them all:
 
     - `current` [B, C + P]: under way now.
     - `at` [B, K, C]: under way at each knot.
@@ -59,12 +60,12 @@ class Deployed(nn.Module):
 
     def condition(self, horizons: Tensor, times: Tensor) -> Terms:
         if self.knots:
-            return ()
+            return (times[:, :1],)
         return *self.network.condition(horizons, times), horizons[..., None]
 
     def answer(self, state: State, terms: Terms) -> dict[str, Tensor]:
         if isinstance(self.network, OnlineNetwork):
-            tensors = reconcile(calibrated(self.network.answer(state, ()), self.calibration))
+            tensors = reconcile(calibrated(self.network.answer(state, terms), self.calibration))
         else:
             tensors = self._at_times(state, terms)
         if self.familiarity is not None:

@@ -54,6 +54,8 @@ class Watches:
             [watch.threshold or calibration.alert_threshold(watch.lead) for watch in watches]
         )
         self._seconds = np.outer([WINDOW[0], DUE, WINDOW[1]], [watch.lead for watch in watches])
+        self.horizon = self._seconds.max(initial=0)
+        """How far ahead they read a forecast."""
         self._times: tuple[bytes, Times] | None = None
 
     def signals(self, curves: Curves, begun: Floats | None = None) -> Signals:

@@ -29,12 +29,12 @@ class Times:
     def read(self, curves: Floats) -> Floats:
         """Every one of `curves` [B, K, N] at every time: [B, H, N]."""
         early, late = curves.take(self.before, 1), curves.take(self.after, 1)
-        return _between(early, late, self.share[:, None])
+        return between(early, late, self.share[:, None])
 
     def read_each(self, curves: Floats) -> Floats:
         """Each of `curves` [B, K, N] at its own times [H, N]: [B, H, N]."""
         each = np.arange(curves.shape[2])
-        return _between(curves[:, self.before, each], curves[:, self.after, each], self.share)
+        return between(curves[:, self.before, each], curves[:, self.after, each], self.share)
 
 
 def time_of(knots: ArrayLike, curves: Floats, chances: ArrayLike) -> Seconds:
@@ -129,7 +129,8 @@ def weigh_odds(chances: Floats, weights: Floats) -> Floats:
     return odds
 
 
-def _between(early: Floats, late: Floats, share: Floats) -> Floats:
+def between(early: Floats, late: Floats, share: Floats) -> Floats:
+    """So far along the straight line from `early` to `late`, which it overwrites."""
     late -= early
     late *= share
     late += early

@@ -1,7 +1,7 @@
 """From a batch of forecasts to `Prediction`s: arrays for the whole batch, then objects."""
 
 from collections.abc import Iterable, Sequence
-from itertools import pairwise
+from itertools import pairwise, repeat
 from typing import Any, Literal, TypeVar
 
 import numpy as np
@@ -10,8 +10,10 @@ from foreact.core.prediction import Alert, Countdown, Guess, Moment, Next, Onset
 from foreact.core.rows import Floats
 from foreact.runtime.alerts import transition
 from foreact.runtime.curves import Indices, time_of
-from foreact.runtime.forecast import MANY_ACTIONS, Forecast, WholeForecast, pick
+from foreact.runtime.forecast import Forecast, WholeForecast, pick
 from foreact.runtime.plan import Plan
+
+MANY_ACTIONS = 128
 
 Item = TypeVar("Item")
 
@@ -23,12 +25,8 @@ def decode(
     plan = forecast.plan
     name, version, actions = plan.manifest.name, plan.manifest.version, plan.manifest.actions
     current = forecast.current[:, : len(actions)]
-    predictions = [
-        Prediction(name, version, seconds, Guess(actions[now], current.item(stream, now)))
-        for stream, (seconds, now) in enumerate(
-            zip(observed, current.argmax(1).tolist(), strict=True)
-        )
-    ]
+    guesses = map(Guess, _names(plan, current.argmax(1)), current.max(1).tolist())
+    predictions = list(map(Prediction, repeat(name), repeat(version), observed, guesses))
     fields: dict[str, list[Any]] = {output: _OUTPUTS[output](forecast) for output in plan.outputs}
     if plan.question.watch is not None:
         assert isinstance(forecast, WholeForecast)

@@ -33,14 +33,15 @@ class Engine:
         self._layout = Layout(manifest.rings)
         self.empty = self._layout.empty
         """The state of a stream that has seen nothing."""
+        self.context_steps = manifest.context_steps
         budget = BUDGET[backend.device]
         self.steps_a_call = max(budget // manifest.footprint.step, 1)
         """How many steps one call of `advance` should take, over all its streams."""
         self.chunk = min(self.steps_a_call, manifest.footprint.chunk)
         """How many of them from one stream."""
-        whole = Part(max(budget // manifest.answer_numbers, 1)) if manifest.knots else None
+        self._knots = np.array([[manifest.knots]], np.float32)
         plans = LRUCache[Any, Plan](CACHED_PLAN_ITEMS, _items_held)
-        self._plan = cached(plans, lock=Lock())(partial(_plan, self.info, manifest, budget, whole))
+        self._plan = cached(plans, lock=Lock())(partial(_plan, self.info, manifest, budget))
         terms = LRUCache[Any, Any](CACHED_TERM_BYTES, lambda terms: sum(t.nbytes for t in terms))
         self._terms = cached(terms, lock=Lock())(partial(_condition, backend))
 
@@ -60,16 +61,16 @@ class Engine:
     def answer(self, states: Sequence[State], part: Part) -> Tensors:
         """The streams' answers to one part of a question. They may not be finite."""
         _, inputs = self._layout.gather(states, "answer")
-        if part.horizons:
+        if not part.knots:
             inputs += self._terms(part)
+        elif self.manifest.format > 2:  # Before, it always gave all knots.
+            inputs.append(self._knots[..., 1 : part.knots])
         return dict(zip(self.manifest.tensors, self.backend.run("answer", inputs), strict=True))
 
 
-def _plan(
-    info: ModelInfo, manifest: Manifest, budget: int, whole: Part | None, question: Question
-) -> Plan:
+def _plan(info: ModelInfo, manifest: Manifest, budget: int, question: Question) -> Plan:
     info.check(question)
-    return Plan(manifest, question, budget, whole)
+    return Plan(manifest, question, budget)
 
 
 def _items_held(plan: Plan) -> int:

@@ -10,13 +10,20 @@ from typing import TypeAlias
 import numpy as np
 
 from foreact.core.rows import Floats
-from foreact.runtime.curves import Curves, Indices, Seconds, Times, time_of, weigh, weigh_odds
+from foreact.runtime.curves import (
+    Curves,
+    Indices,
+    Seconds,
+    Times,
+    between,
+    time_of,
+    weigh,
+    weigh_odds,
+)
 from foreact.runtime.plan import Plan
 
 Tensors: TypeAlias = Mapping[str, Floats]
 """What the `answer` graph gave for a batch, by name."""
-
-MANY_ACTIONS = 128
 
 
 class Forecast(ABC):
@@ -109,20 +116,24 @@ class WholeForecast(Forecast):
         return np.hstack([best for best, _ in found]), np.hstack([chance for _, chance in found])
 
     def _cells(self, times: Times) -> tuple[Indices, Floats]:
-        at, weights = self.curves.at, self.plan.weights
-        if at.shape[2] <= MANY_ACTIONS:
-            return _likeliest(self._weighed(times.read(at)))
-        at = at[:, : times.after[-1] + 1]
+        first, weights = times.before[0], self.plan.weights
+        at = self.curves.at[:, first : times.after[-1] + 1]
         if weights is not None:
             at = np.maximum(at, 1e-30) * weights[: at.shape[2]]
-        # Between two knots, only an action that rises above another's lowest can lead.
-        early, late = at[:, times.before[0] : -1], at[:, times.before[0] + 1 :]
-        bar = np.minimum(early, late).max(2, keepdims=True)
-        contenders = np.flatnonzero((np.maximum(early, late) >= bar).any((0, 1)))
-        best, chance = _likeliest(times.read(at.take(contenders, 2)))
+        rows, width = at.reshape(-1, at.shape[2]), at.shape[2]
+        before = np.arange(0, len(rows), at.shape[1])[:, None] + (times.before - first)
+        # An action that leads at two knots leads between them, so few cells need all actions read.
+        leaders = rows.argmax(1)
+        best = leaders.take(before)
+        if len((contested := (best != leaders[1:].take(before)).nonzero())[0]):
+            early, share = before[contested], times.share.take(contested[1])[:, None]
+            best[contested] = between(rows.take(early, 0), rows.take(early + 1, 0), share).argmax(1)
+        places = before * width + best
+        chance = between(rows.take(places), rows.take(places + width), times.share)
         if weights is not None:
-            chance /= times.read(at.sum(2, keepdims=True))[..., 0]
-        return contenders[best], chance
+            totals = rows.sum(1)
+            chance /= between(totals.take(before), totals.take(before + 1), times.share)
+        return best, chance
 
 
 class TimedForecast(Forecast):
@@ -145,7 +156,9 @@ class TimedForecast(Forecast):
         return self._joined("start")[:, : len(self.plan.horizons)]
 
     def cells(self) -> tuple[Indices, Floats]:
-        return _likeliest(self._weighed(self._joined("at")[:, -len(self.plan.widths) :]))
+        at = self._weighed(self._joined("at")[:, -len(self.plan.widths) :])
+        best = at.argmax(2)
+        return best, pick(at, best[..., None])[..., 0]
 
     def _joined(self, name: str) -> Floats:
         tensors = [part[name] for part in self._parts]
@@ -157,8 +170,3 @@ def pick(values: Floats, places: Indices) -> Floats:
     """`numpy.take_along_axis` on the last axis, at a fraction of its cost."""
     firsts = np.arange(0, values.size, values.shape[-1]).reshape(*values.shape[:-1], 1)
     return values.take(places + firsts)
-
-
-def _likeliest(at: Floats) -> tuple[Indices, Floats]:
-    best = at.argmax(2)
-    return best, pick(at, best[..., None])[..., 0]

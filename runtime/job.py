@@ -1,7 +1,7 @@
 """The work that one message orders, cut into short calls that other streams can share."""
 
 from collections import defaultdict
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterable, Sequence
 from typing import Self
 
 from foreact.core.errors import InputError
@@ -11,8 +11,8 @@ from foreact.core.rows import Rows
 from foreact.runtime.decode import decode, decode_more
 from foreact.runtime.engine import Engine
 from foreact.runtime.forecast import Forecast, Tensors
-from foreact.runtime.plan import Part, Plan
-from foreact.runtime.state import State, finite_streams
+from foreact.runtime.plan import Part, Plan, chunks
+from foreact.runtime.state import State, not_finite_streams
 
 
 class Job:
@@ -40,10 +40,10 @@ class Job:
         self.state = self._now = self._given
         self.prediction: Prediction | None = None
         self.error: InputError | None = None
-        context = self.engine.info.context_steps
-        self._steps = (steps[-context:] if len(steps) > context else steps) if len(steps) else None
+        count, context = len(steps), self.engine.context_steps
+        self._steps = (steps[-context:] if count > context else steps) if count else None
         self._partial = None if self.plan is None else partial
-        self._answered: list[Tensors] = []
+        self._answered: tuple[Tensors, ...] = ()
         self._forecast: Forecast | None = None
         self._turn = 0
         self.done = self._steps is None and self.plan is None
@@ -61,6 +61,15 @@ class Job:
         if self.error is not None:
             raise self.error
         return self
+
+    def _next_chunk(self) -> Rows:
+        steps, chunk = self._steps, self.engine.chunk
+        assert steps is not None
+        if len(steps) <= chunk:
+            self._steps = None
+            return steps
+        self._steps = steps[chunk:]
+        return steps[:chunk]
 
     def _decode_more(self, forecast: Forecast) -> None:
         assert self.prediction is not None
@@ -87,75 +96,73 @@ def run_round(jobs: Iterable[Job]) -> None:
     depends on its batch-mates.
     """
     jobs = [job for job in jobs if not job.done]
-    chunks = [(job, job._steps[: job.engine.chunk]) for job in jobs if job._steps is not None]
-    for job, state in _advance(chunks):
-        job.state = job._now = state
-        steps, chunk = job._steps, job.engine.chunk
-        job._steps = steps[chunk:] if steps is not None and len(steps) > chunk else None
-        job.done = job._steps is None and job.plan is None
-
+    _advance([(job, job._next_chunk()) for job in jobs if job._steps is not None], kept=True)
     jobs = [job for job in jobs if job._steps is None and not job.done]
-    if partials := [(job, job._partial) for job in jobs if job._partial is not None]:
-        for job, state in _advance(partials):
-            job._now, job._partial = state, None
+    _advance([(job, job._partial) for job in jobs if job._partial is not None], kept=False)
 
-    asking: defaultdict[Part, list[Job]] = defaultdict(list)
+    # A whole forecast also answers nearer questions, so all that ask one model share a call.
+    asking: defaultdict[Engine | Part, list[Job]] = defaultdict(list)
+    parts: dict[Engine | Part, Part] = {}
     for job in jobs:
         if job._forecast is not None:
             job._decode_more(job._forecast)
-        elif job.plan is not None and not job.done:
-            asking[job.plan.parts[len(job._answered)]].append(job)
-    for part, group in asking.items():
-        for begin in range(0, len(group), part.streams):
-            _answer(group[begin : begin + part.streams], part)
+        elif job.plan is None:
+            job.done = True
+        elif not job.done:
+            part = job.plan.parts[len(job._answered)]
+            asking[call := job.engine if part.knots else part].append(job)
+            if parts.setdefault(call, part).knots < part.knots:
+                parts[call] = part
+    for call, part in parts.items():
+        for group in chunks(asking[call], part.streams):
+            _answer(group, part)
 
 
-def _advance(orders: Iterable[tuple[Job, Rows]]) -> Iterator[tuple[Job, State]]:
-    """Each job's state after its steps. A job whose state is not finite fails instead."""
+def _advance(orders: Iterable[tuple[Job, Rows]], *, kept: bool) -> None:
+    """Take each job's steps, for good if they are `kept`. It fails if its state is not finite."""
     groups: defaultdict[tuple[Engine, tuple[int, ...]], list[tuple[Job, Rows]]] = defaultdict(list)
     for order in orders:
         groups[order[0].engine, order[1].shape].append(order)
-    for (engine, shape), group in groups.items():
-        most = max(engine.steps_a_call // shape[0], 1)
-        for begin in range(0, len(group), most):
-            jobs, steps = zip(*group[begin : begin + most], strict=True)
+    for (engine, shape), alike in groups.items():
+        for group in chunks(alike, engine.steps_a_call // shape[0]):
+            jobs, steps = zip(*group, strict=True)
             states = engine.advance([job.state for job in jobs], steps)
             for job, state in zip(jobs, states, strict=True):
                 if state is None:
                     job._fail()
+                elif kept:
+                    job.state = job._now = state
                 else:
-                    yield job, state
+                    job._now, job._partial = state, None
 
 
 def _answer(jobs: Sequence[Job], part: Part) -> None:
     tensors = jobs[0].engine.answer([job._now for job in jobs], part)
+    for row in not_finite_streams(tensors.values()):
+        jobs[row]._fail()
     by_plan: defaultdict[Plan, list[int]] = defaultdict(list)
-    for row, finite in enumerate(finite_streams(list(tensors.values()))):
-        if finite and (plan := jobs[row].plan) is not None:
-            by_plan[plan].append(row)
-        else:
-            jobs[row]._fail()
+    for row, job in enumerate(jobs):
+        if job.plan is not None and not job.done:
+            by_plan[job.plan].append(row)
     for plan, rows in by_plan.items():
-        for begin in range(0, len(rows), plan.streams):
-            some = rows[begin : begin + plan.streams]
-            own = tensors
-            if len(some) < len(jobs):
+        for some in chunks(rows, plan.streams):
+            if len(some) == len(jobs):
+                _deliver(jobs, plan, tensors)
+            else:
                 own = {name: tensor[some] for name, tensor in tensors.items()}
-            _deliver([jobs[row] for row in some], plan, own)
+                _deliver([jobs[row] for row in some], plan, own)
 
 
 def _deliver(jobs: Sequence[Job], plan: Plan, tensors: Tensors) -> None:
     """Jobs that need several rounds for their parts, or to be decoded, come one at a time."""
-    parts = jobs[0]._answered
-    parts.append(tensors)
+    parts = (*jobs[0]._answered, tensors)
     if len(parts) < len(plan.parts):
+        jobs[0]._answered = parts
         return
-    forecast = Forecast.of(plan, parts)
+    forecast, done = Forecast.of(plan, parts), plan.rounds == 1
     observed = [job._observation.observed for job in jobs]
     predictions = decode(forecast, observed, [job.raised for job in jobs])
     for job, prediction in zip(jobs, predictions, strict=True):
-        job.prediction, job.done = prediction, plan.rounds == 1
-    if plan.rounds > 1:
+        job.prediction, job.done = prediction, done
+    if not done:
         jobs[0]._forecast = forecast
-    else:
-        parts.clear()

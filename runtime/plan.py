@@ -34,15 +34,14 @@ class Part:
     horizons: tuple[float, ...] = ()
     times: tuple[tuple[float, ...], ...] = ()
     """For each horizon, the times within it at which to read off the action."""
+    knots: int = 0
+    """Of a whole forecast, how many of the first knots. Any more would do as well."""
 
 
 class Plan:
-    """`budget` is how many numbers one call should hold. A model with knots gives `whole`, the one
-    part that answers every question."""
+    """`budget` is how many numbers one call should hold."""
 
-    def __init__(
-        self, manifest: Manifest, question: Question, budget: int, whole: Part | None
-    ) -> None:
+    def __init__(self, manifest: Manifest, question: Question, budget: int) -> None:
         self.manifest, self.question = manifest, question
         self.outputs = outputs = frozenset(question.outputs)
         self.horizons = question.horizons or (manifest.max_horizon,)
@@ -81,15 +80,15 @@ class Plan:
         """Likewise, the entries of `when`."""
         self.rounds = max(len(self.moments), len(self.countdowns), 1)
         numbers = ITEM_COST * _items(manifest, question) + width * len(self.horizons)
-        if whole is None:
+        if not manifest.knots:
             self.parts = self._cut(middles, budget)
         else:
-            self.parts = (whole,)
             self.knots = np.array(manifest.knots)
+            knots = Times(self.knots, max(self.horizon, self.watches.horizon)).after.item() + 1
+            self.parts = (Part(max(budget // manifest.answer_numbers, 1), knots=knots),)
             self.times = Times(self.knots, self.horizons)
             self.reach = Times(self.knots, [self.horizon])
-            most = max(budget // width, 1)
-            self.cells = [Times(self.knots, times) for times in _chunks(middles, most)]
+            self.cells = [Times(self.knots, times) for times in chunks(middles, budget // width)]
             members_read = self.members.size + self.watches.members.size
             numbers += 2 * width * cells + 10 * len(self.knots) * members_read
         self.streams = max(budget // numbers, 1) if len(self.parts) == self.rounds == 1 else 1
@@ -106,12 +105,12 @@ class Plan:
             return Part(max(budget // size, 1), tuple(horizons), tuple(map(tuple, times)))
 
         # Each part repeats the work on the state and the horizon, so it must be worth as much.
-        most_horizons = max(max(budget, state) // (cost.horizon + cost.time), 1)
-        most_cells = max(max(budget, state + cost.horizon) // cost.time, 1)
+        most_horizons = max(budget, state) // (cost.horizon + cost.time)
+        most_cells = max(budget, state + cost.horizon) // cost.time
         horizons = self.horizons if self.outputs != {"timeline"} else ()
         return (
-            *(part(some, [[each] for each in some]) for some in _chunks(horizons, most_horizons)),
-            *(part([self.horizon], [times]) for times in _chunks(middles, most_cells)),
+            *(part(some, [[each] for each in some]) for some in chunks(horizons, most_horizons)),
+            *(part([self.horizon], [times]) for times in chunks(middles, most_cells)),
         )
 
 
@@ -152,7 +151,9 @@ def _rounds(count: int, items_each: int) -> list[slice]:
     return [slice(begin, begin + most) for begin in range(0, count, most)]
 
 
-def _chunks(values: Sequence[Item], most: int) -> list[Sequence[Item]]:
+def chunks(values: Sequence[Item], most: int) -> list[Sequence[Item]]:
+    """Of at most so many values each, but of at least one."""
+    most = max(most, 1)
     return [values[begin : begin + most] for begin in range(0, len(values), most)]
 
 

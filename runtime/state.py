@@ -1,8 +1,9 @@
 """A stream's rings, as a value, and how a batch of them goes to the graphs and comes back."""
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass
 from itertools import accumulate
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -13,21 +14,22 @@ SHORT_NUMBERS = 2048
 SPARE_ROWS = 8
 
 
-class State(NamedTuple):
+@dataclass(slots=True)
+class State:
     """The newest rows of each ring. To undo a step, keep the older value.
 
-    The short rings lie end to end in one array, so a batch costs one copy for each stream, however
-    many they are. A long ring is `long[i][shift : shift + length]`. Its new rows go into spare room
-    past the end, so a step does not copy it, and only the latest successor of a state is valid.
+    The short rings lie end to end as float32 bytes, so a batch costs one copy for each stream. A
+    long ring is `long[i][shift : shift + length]`. Its new rows go into spare room past the end, so
+    a step does not copy it, and only the latest successor of a state is valid.
     """
 
-    short: Floats
-    long: tuple[Floats, ...]
-    shift: int
+    short: bytes
+    long: tuple[Floats, ...] = ()
+    shift: int = 0
 
     @property
     def nbytes(self) -> int:
-        return self.short.nbytes + sum(buffer.nbytes for buffer in self.long)
+        return len(self.short) + sum(buffer.nbytes for buffer in self.long)
 
 
 class _Read(NamedTuple):
@@ -61,7 +63,7 @@ class Layout:
         ]
         shapes = [(rings[place].length + SPARE_ROWS, rings[place].width) for place in self._long]
         long = tuple(np.zeros(shape, np.float32) for shape in shapes)
-        self.empty = State(np.zeros(sum(sizes), np.float32), long, SPARE_ROWS)
+        self.empty = State(bytes(4 * sum(sizes)), long, SPARE_ROWS)
         """It has no spare room, so any number of streams can start from it."""
         self._reads = {
             "advance": [
@@ -79,14 +81,15 @@ class Layout:
     def gather(self, states: Sequence[State], graph: str) -> tuple[Floats, list[Floats]]:
         """The short rings as [B, S], and [B, rows, width] for each ring that `graph` reads."""
         count = len(states)
-        short = stack([state.short for state in states])
+        joined = bytearray().join([state.short for state in states])
+        short = np.ndarray((count, len(self.empty.short) // 4), np.float32, joined)
         rings = []
         for long, slices, width, stride in self._reads[graph]:
             if long is None:
                 rows = short[:, slices[0]].reshape(count, -1, width)
                 rings.append(rows if stride == 1 else rows[:, ::stride])
             else:
-                rings.append(stack([buffers[long][slices[shift]] for _, buffers, shift in states]))
+                rings.append(stack([state.long[long][slices[state.shift]] for state in states]))
         return short, rings
 
     def extend(
@@ -104,14 +107,13 @@ class Layout:
         if pieces:
             short = np.concatenate(pieces, 1)
         long = [rows[place] for place in self._long]
-        # A copy, or one idle stream would keep its whole batch in memory.
-        own = [row.copy() for row in short] if count > 1 else [short[0]]
-        return [
-            _appended(state, own[stream], long, stream, steps) if finite else None
-            for stream, (state, finite) in enumerate(
-                zip(states, finite_streams([short, *long]), strict=True)
-            )
-        ]
+        after: list[Any] = [State(row.tobytes()) for row in short]
+        if long:
+            for state, successor, *own in zip(states, after, *long, strict=True):
+                successor.long, successor.shift = _appended(state, own, steps)
+        for stream in not_finite_streams([short, *long]):
+            after[stream] = None
+        return after
 
     def _read(self, place: int, span: int, stride: int) -> _Read:
         ring = self._rings[place]
@@ -130,32 +132,29 @@ def stack(arrays: Sequence[Floats]) -> Floats:
     return np.concatenate(arrays).reshape(len(arrays), *arrays[0].shape)
 
 
-def finite_streams(batches: Sequence[Floats]) -> list[bool]:
-    """For each stream of `batches` [B, ...], whether all its numbers are finite."""
-    count = len(batches[0])
-    masks = [np.isfinite(batch) for batch in batches]
-    if all(np.count_nonzero(mask) == mask.size for mask in masks):
-        return [True] * count
-    return [all(mask[stream].all() for mask in masks) for stream in range(count)]
+def not_finite_streams(batches: Iterable[Floats]) -> set[int]:
+    """The streams of `batches` [B, ...] that have a number which is not finite."""
+    streams: set[int] = set()
+    for batch in batches:
+        if np.count_nonzero(finite := np.isfinite(batch)) < batch.size:
+            streams.update(np.nonzero(~finite)[0].tolist())
+    return streams
 
 
-def _appended(
-    state: State, short: Floats, long: Sequence[Floats], stream: int, steps: int
-) -> State:
-    if not long:
-        return State(short, (), 0)
+def _appended(state: State, rows: Sequence[Floats], steps: int) -> tuple[tuple[Floats, ...], int]:
+    """The long rings with their new `rows`, and their shift."""
     shift = state.shift + steps
     if shift <= SPARE_ROWS:
         stop = shift - SPARE_ROWS
-        for buffer, new in zip(state.long, long, strict=True):
-            buffer[stop - new.shape[1] : stop or None] = new[stream]
-        return State(short, state.long, shift)
+        for buffer, new in zip(state.long, rows, strict=True):
+            buffer[stop - len(new) : stop or None] = new
+        return state.long, shift
     buffers = []
-    for old, new in zip(state.long, long, strict=True):
+    for old, new in zip(state.long, rows, strict=True):
         length = len(old) - SPARE_ROWS
         kept = old[shift : state.shift + length]
         buffer = np.empty_like(old)
         buffer[: len(kept)] = kept
-        buffer[len(kept) : length] = new[stream, len(kept) - length :]
+        buffer[len(kept) : length] = new[len(kept) - length :]
         buffers.append(buffer)
-    return State(short, tuple(buffers), 0)
+    return tuple(buffers), 0

@@ -17,7 +17,7 @@ from foreact.runtime.engine import Engine
 from foreact.runtime.forecast import Forecast, Tensors
 from foreact.runtime.job import not_finite
 from foreact.runtime.plan import Part
-from foreact.runtime.state import State, finite_streams
+from foreact.runtime.state import State, not_finite_streams
 
 STRETCH = 32
 """More steps than a state has spare rows, so that two stretches never share a buffer."""
@@ -65,7 +65,7 @@ def answers(engine: Engine, states: Sequence[State], part: Part) -> Tensors:
         for begin in range(0, len(states), part.streams)
     ]
     tensors = {name: np.concatenate([call[name] for call in calls]) for name in calls[0]}
-    if not all(finite_streams(list(tensors.values()))):
+    if not_finite_streams(tensors.values()):
         raise not_finite()
     return tensors
 

@@ -40,6 +40,7 @@ MAX_FIELDS = 32
 MAX_NPY_HEADER = 4096
 SEND_LESS = "only the model's last `context` seconds matter: send those, with an offset"
 
+_FLOAT32 = np.dtype("<f4")
 _FEATURES = re.compile(rb'"features"\s*+:\s*+\[(?=\s*+\[)')
 
 
@@ -88,7 +89,7 @@ def read_float32(body: Body, width: int) -> Floats:
             f"expected whole frames of {width} float32 numbers ({4 * width} bytes each), "
             f"got {len(body)} bytes"
         )
-    return np.frombuffer(body, "<f4").reshape(-1, width)
+    return np.ndarray((len(body) // (4 * width), width), _FLOAT32, body)
 
 
 def read_npy(body: Body) -> Rows:

@@ -92,9 +92,9 @@ class LoadedModel:
         check_size(self.info, question)
         return question if vocabulary is None else vocabulary.question(question)
 
-    def is_light(self, job: Job) -> bool:
+    def is_light(self, job: Job, weight: float) -> bool:
         """Whether it takes a small share of a graph call, or little more than a usual timeline."""
-        return job.plan is not None and job.weight * len(job.plan.parts) <= self._live_weight
+        return job.plan is not None and weight * len(job.plan.parts) <= self._live_weight
 
     def count(self, prediction: Prediction, transport: str) -> None:
         self._answers[transport].inc()

@@ -26,6 +26,9 @@ MAX_BEGUN = 16
 MAX_PARSED = 4
 SHORT_SECONDS = 0.02
 PACE_DECAY = 0.9
+GATHER_SECONDS = 0.002
+"""For each job of a live batch, the next may wait so long from its start, up to the most."""
+MOST_GATHER_SECONDS = 0.01
 
 
 @dataclass(slots=True)
@@ -75,6 +78,7 @@ class Scheduler:
         self._running = 0
         self._progressed = math.inf
         self._work = asyncio.Event()
+        self._gather_until = 0.0
 
     @property
     def depth(self) -> int:
@@ -85,11 +89,18 @@ class Scheduler:
         """For how long work has waited while no batch finished."""
         return max(time.monotonic() - self._progressed, 0)
 
-    def submit(self, loaded: LoadedModel, job: Job, *, live: bool) -> asyncio.Future[Job]:
-        """The finished job, or its error. Cancelling the future drops the work that is left."""
-        future: asyncio.Future[Job] = asyncio.get_running_loop().create_future()
+    def submit(
+        self, loaded: LoadedModel, job: Job, *, live: bool, patient: bool = False
+    ) -> asyncio.Future[Job]:
+        """The finished job, or its error. Cancelling the future drops the work that is left.
+
+        Only while all jobs are live and `patient` does a batch wait for more of them.
+        """
+        future: asyncio.Future[Job] = asyncio.Future()
         now, weight = time.monotonic(), job.weight
-        lane = self.live if live and loaded.is_light(job) else self.bulk
+        lane = self.live if live and loaded.is_light(job, weight) else self.bulk
+        if not patient or lane is self.bulk:
+            self._gather_until = 0
         lane.tickets.append(Ticket(loaded, job, weight, now, future))
         if not self._work.is_set():
             self._progressed = now
@@ -109,22 +120,27 @@ class Scheduler:
         live, bulk = self.live, self.bulk
         while True:
             await self._work.wait()
-            for lane in (live, bulk):
-                if lane.tickets:
-                    await self._turn(lane)
-                    if live.tickets or bulk.tickets:
-                        await _let_sockets_in()
-            if not live.tickets and not bulk.tickets:
-                self._progressed = math.inf
-                self._work.clear()
+            while time.monotonic() < self._gather_until and len(live.tickets) < MAX_BATCH:
+                await asyncio.sleep(0.001)
+            while live.tickets or bulk.tickets:
+                for lane in (live, bulk):
+                    if lane.tickets:
+                        await self._turn(lane)
+                        if live.tickets or bulk.tickets:
+                            await _let_sockets_in()
+            self._progressed = math.inf
+            self._work.clear()
 
     async def _turn(self, lane: Lane) -> None:
         if not (batch := lane.take()):
             return
         self._running = len(batch)
         # A model's first batches go to the thread, until they prove to be short.
-        paces = {t.loaded: t.loaded.pace.get(lane.name, 2 * SHORT_SECONDS) for t in batch}
+        models = {ticket.loaded for ticket in batch}
+        paces = {loaded: loaded.pace.get(lane.name, 2 * SHORT_SECONDS) for loaded in models}
         began = time.monotonic()
+        if lane is self.live:
+            self._gather_until = began + min(len(batch) * GATHER_SECONDS, MOST_GATHER_SECONDS)
         try:
             if max(paces.values()) < SHORT_SECONDS:
                 seconds = _run(batch)
@@ -171,7 +187,7 @@ async def _let_sockets_in() -> None:
 def _run(batch: list[Ticket]) -> float:
     """One round, which is all that a live step needs. Returns its CPU seconds."""
     began = time.thread_time()
-    run_round(ticket.job for ticket in batch)
+    run_round([ticket.job for ticket in batch])
     if (last := batch[-1]).weight > 1 and last.job.prediction is not None:
         _encode_guesses(last.job.prediction)
     return time.thread_time() - began

@@ -18,6 +18,7 @@ from websockets.server import ServerProtocol
 
 from foreact.core.protocol import MAX_MESSAGE_BYTES
 from foreact.server import metrics
+from foreact.server.plain_frames import read_plain, text_frame
 
 SHARED_BYTES = 128 << 20
 """What all sockets may hold of unanswered messages, before they read only in turn."""
@@ -63,7 +64,8 @@ class ReadBudget:
         return ended
 
     def release(self, socket: "WebSocket", size: int) -> None:
-        self._peak = max(self._peak, self.held)
+        if self.held > self._peak:
+            self._peak = self.held
         self.held -= size
         self._turns.discard(socket)
         while self.waiting and (self.held < SHARED_BYTES or len(self._turns) < TURNS):
@@ -93,7 +95,7 @@ class WebSocket(asyncio.BufferedProtocol):
         self._arriving = self._in_hand = self._held = 0
         self._wakeup: asyncio.Future[None] | None = None
         self._reading = self._writable = True
-        self._ended = self._pinged = False
+        self._ended = self._pinged = self._between_messages = False
         self._heard = self._reviewed = time.monotonic()
         self._waited = self._transferred = 0.0
 
@@ -130,9 +132,8 @@ class WebSocket(asyncio.BufferedProtocol):
         return data, text
 
     def send(self, text: bytes) -> None:
-        if self._framing.state is State.OPEN:
-            self._framing.send_text(text)
-            self._flush()
+        if self._framing.state is State.OPEN and not self.transport.is_closing():
+            self.transport.write(text_frame(text))
 
     @property
     def held_back(self) -> bool:
@@ -214,22 +215,15 @@ class WebSocket(asyncio.BufferedProtocol):
         return _LARGE_READ if roomy else _SMALL_READ
 
     def buffer_updated(self, nbytes: int) -> None:
-        framing = self._framing
-        framing.receive_data(_LARGE_READ[:nbytes])  # type: ignore[arg-type]
-        for frame in framing.events_received():
-            self._take(cast(Frame, frame))
-        arriving = len(framing.reader.buffer) + len(self._fragments)
-        self._hold(arriving - self._arriving)
-        self._arriving = arriving
+        data = _LARGE_READ[:nbytes]
+        if self._between_messages and (message := read_plain(data)) is not None:
+            self._take(*message)
+        else:
+            # The last byte goes in alone, to learn whether a message ends with it.
+            self._parse(data[:-1])
+            self._between_messages = self._parse(data[-1:])
         if not self._ended:
             self._heard, self._pinged = time.monotonic(), False
-        if framing.writes:
-            if (
-                framing.close_sent is not None
-                and framing.close_sent.code == CloseCode.MESSAGE_TOO_BIG
-            ):
-                metrics.REJECTIONS.labels("too_large").inc()
-            self._flush()
         if self._held >= OWN_BYTES or self._in_hand or len(self._inbox) > 1:
             self.pace_reading()
 
@@ -263,23 +257,42 @@ class WebSocket(asyncio.BufferedProtocol):
         self.close(CloseCode.SERVICE_RESTART, "draining")
         self.transport.close()
 
-    def _take(self, frame: Frame) -> None:
+    def _parse(self, data: memoryview) -> bool:
+        """Whether `data` completed a message."""
+        framing, completed = self._framing, False
+        framing.receive_data(data)  # type: ignore[arg-type]
+        for frame in framing.events_received():
+            completed |= self._take_frame(cast(Frame, frame))
+        arriving = len(framing.reader.buffer) + len(self._fragments)
+        self._hold(arriving - self._arriving)
+        self._arriving = arriving
+        if framing.writes:
+            if framing.close_sent and framing.close_sent.code == CloseCode.MESSAGE_TOO_BIG:
+                metrics.REJECTIONS.labels("too_large").inc()
+            self._flush()
+        return completed
+
+    def _take_frame(self, frame: Frame) -> bool:
         # The parser keeps its last frame until the next one is whole.
         data, frame.data = cast(bytes, frame.data), b""
         if frame.opcode > Opcode.BINARY or self._ended:
-            return
+            return False
         if frame.opcode is not Opcode.CONT:
             self._text = frame.opcode is Opcode.TEXT
         if self._fragments or not frame.fin:
             self._fragments += data
             if not frame.fin:
-                return
+                return False
             data, self._fragments = cast(bytes, self._fragments), bytearray()
-        size = len(data) + FRAME_BYTES
-        self._inbox.append((data, self._text, size))
-        self._hold(size)
-        self._waited = self._transferred = 0.0
-        self._wake()
+        self._take(data, self._text)
+        return True
+
+    def _take(self, data: bytes, text: bool) -> None:
+        if not self._ended:
+            self._inbox.append((data, text, size := len(data) + FRAME_BYTES))
+            self._hold(size)
+            self._waited = self._transferred = 0.0
+            self._wake()
 
     def _cut(self, reason: str) -> None:
         metrics.REJECTIONS.labels(reason).inc()

@@ -9,12 +9,13 @@ from numpy.typing import ArrayLike
 from foreact.core.errors import InputError, parse, quoted
 from foreact.core.info import Signature
 from foreact.core.input.labels import Labels, check_labels, observe_segments
-from foreact.core.input.steps import Observation, Pooler
+from foreact.core.input.steps import BLOCK_NUMBERS, Observation, Pooler
 from foreact.core.question import Segment, Timing
 from foreact.core.rows import Floats, Rows
 
 # Far above any real feature, and far enough below float32's limit that sums of squares are finite.
 MAX_MAGNITUDE = 1e15
+FEW_NUMBERS = 1 << 13
 
 Segments: TypeAlias = Sequence[Segment | Mapping[str, Any]]
 
@@ -99,9 +100,7 @@ def _check_features(
         numbers, frames = (np.where(features.mask, fill, frames) for fill in (0, np.nan))
     elif missing and np.isnan(frames.min()):
         numbers = np.where(np.isnan(frames), 0, frames)
-    # Of one frame, these take a fifth of the time of min() and max(). They find a NaN too.
-    flat = numbers.ravel("K")
-    lowest, highest = flat.item(flat.argmin()), flat.item(flat.argmax())
+    lowest, highest = _extremes(numbers.ravel("K"))
     if not -MAX_MAGNITUDE <= lowest <= highest <= MAX_MAGNITUDE:
         frame, column = np.argwhere(~(np.abs(numbers) <= np.float64(MAX_MAGNITUDE)))[0]
         value = f"{frames[frame, column]:g}".replace("nan", "NaN")
@@ -115,3 +114,14 @@ def _check_features(
             "apply a softmax to logits"
         )
     return frames.astype(np.float32, copy=False)
+
+
+def _extremes(flat: Rows) -> tuple[float, float]:
+    """The lowest and the highest number, or NaN if there is one."""
+    if len(flat) <= FEW_NUMBERS:
+        # Of so few, these take a fifth of the time of min() and max().
+        return flat.item(flat.argmin()), flat.item(flat.argmax())
+    # A block is still in the cache for its second pass.
+    blocks = (flat[begin : begin + BLOCK_NUMBERS] for begin in range(0, len(flat), BLOCK_NUMBERS))
+    found = np.array([(block.min(), block.max()) for block in blocks])
+    return found.min().item(), found.max().item()

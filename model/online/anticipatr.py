@@ -39,7 +39,8 @@ class OnlineAnticipatr(OnlineNetwork):
         x = x[:, 0]
         logits = self.to_class(x, gist.facets)
         spans = self.to_span(x) + self.anchors.reshape(-1, 2 * KNOTS)
-        started, lasted = by_then(spans.reshape(-1, len(self.queries), 2, KNOTS), -1).unbind(2)
+        spans = spans.reshape(-1, len(self.queries), 2, KNOTS)[..., : gist.knots]
+        started, lasted = by_then(spans, -1).unbind(2)
         covered = started * (1 - lasted) + 1e-6
         counts = (logits + (self.to_count(x) - 4)).sigmoid()
         return Prospect(

@@ -62,17 +62,19 @@ def by_then(logits: Tensor, axis: int) -> Tensor:
     """The chance of an event by each knot, from the logits of its hazard at each. The knots are
     on the last `axis` or the one before. Like 1 - exp(-x), tanh takes the sum of the hazards from
     0 towards 1, but in one operation."""
-    sums = torch.full((KNOTS, KNOTS), MAX_HAZARD, device=logits.device).triu()
-    return (logits.sigmoid() @ sums if axis == -1 else sums.T @ logits.sigmoid()).tanh()
+    sums, knots = torch.full((KNOTS, KNOTS), MAX_HAZARD, device=logits.device), logits.shape[axis]
+    if axis == -1:
+        return (logits.sigmoid() @ sums.triu()[:knots, :knots]).tanh()
+    return (sums.tril()[:knots, :knots] @ logits.sigmoid()).tanh()
 
 
 def join(current: Tensor, prospect: Prospect) -> Chances:
     """An action begins once the one in progress is over: as the next one, or later. Only the one
     in progress can begin again before that."""
-    actions, observable = prospect.next.shape[-1], prospect.then.shape[-1]
+    actions, observable = _width(prospect.next), _width(prospect.then)
     change, follows = prospect.change[..., None], prospect.next.softmax(-1)
     first, onset = follows[:, None], prospect.later
-    if parallel := onset.shape[-1] - actions:
+    if parallel := _width(onset) - actions:
         onset, beside = onset.split([actions, parallel], -1)
     now = F.pad(current[:, None, :observable].detach(), (0, actions - observable))
     onset = torch.addcmul(change * first, torch.addcmul(now, change, 1 - now), (1 - first) * onset)
@@ -88,7 +90,7 @@ def join(current: Tensor, prospect: Prospect) -> Chances:
 
 def calibrated(forecast: Chances, fix: Calibration) -> Chances:
     current, at, onset, change, follows = forecast
-    actions, observable = follows.shape[-1], at.shape[-1]
+    actions, observable = _width(follows), _width(at)
     if actions > observable:
         ended = sharpened(onset[..., observable:actions], fix.end_scale)
         onset = torch.cat([onset[..., :observable], ended, onset[..., actions:]], -1)
@@ -113,7 +115,7 @@ def reconcile(forecast: Chances) -> dict[str, Tensor]:
     takes from some is given to those that have room, of which there is always enough.
     """
     current, at, onset, change, follows = forecast
-    actions, observable = follows.shape[-1], at.shape[-1]
+    actions, observable = _width(follows), _width(at)
     now, beside = current[:, :observable], current[:, observable:]
     ended = onset[..., observable:actions]
     wanted = at * (1 - ended) if actions > observable else at
@@ -131,6 +133,11 @@ def reconcile(forecast: Chances) -> dict[str, Tensor]:
         "change": F.pad(change, (1, 0)),
         "next": follows,
     }
+
+
+def _width(tensor: Tensor) -> int:
+    """As a plain number, or an exported graph would work it out again in every call."""
+    return int(tensor.shape[-1])
 
 
 def forecast_loss(forecast: Chances, future: Future, knots: Tensor) -> Tensor:

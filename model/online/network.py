@@ -29,6 +29,8 @@ class Gist(NamedTuple):
     """[B, hidden]"""
     facets: Tensor
     """[B, FACETS, C + P]: what the past says of each action."""
+    knots: int
+    """How many of the first knots are asked for."""
 
 
 class OnlineNetwork(Network):
@@ -113,8 +115,10 @@ class OnlineNetwork(Network):
                 current = torch.cat([current, state["scores"][:, 0, self.observable :]], 1)
         table = F.pad(main, (0, self.actions - self.observable))
         table = torch.cat([table, beside], -1) if self.signature.parallel else table
-        facets = self.own_past(table.mT) * 2 + self.own_nature + self.own_setting(vector)[:, None]
-        return join(current, self.look_ahead(Gist(self.dropout(vector), F.relu(facets).mT)))
+        facets = (self.own_past.weight[0].T * 2) @ table + self.own_nature.T
+        facets = F.relu(facets + self.own_setting(vector)[..., None])
+        knots = terms[0].shape[-1] if terms else KNOTS
+        return join(current, self.look_ahead(Gist(self.dropout(vector), facets, knots)))
 
     def loss(self, answer: Chances, future: Future) -> Tensor:  # type: ignore[override]
         loss = forecast_loss(answer, future, self.knots)
@@ -137,6 +141,7 @@ class ByAction(nn.Module):
         nn.init.constant_(self.direct.bias, bias)
 
     def forward(self, hidden: Tensor, facets: Tensor) -> Tensor:
-        facets = facets[..., : self.direct.out_features]
+        if self.direct.out_features < int(facets.shape[-1]):
+            facets = facets[..., : self.direct.out_features]
         scores: Tensor = self.direct(hidden) + self.own(hidden) @ facets
         return scores

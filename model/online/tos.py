@@ -35,8 +35,8 @@ class OnlineTos(OnlineNetwork):
 
     def look_ahead(self, gist: Gist) -> Prospect:
         past = self.narrow(gist.vector)[:, None]
-        hidden = torch.addcmul(self.time_shift(self.times), past, 1 + self.time_scale(self.times))
-        hidden = hidden.relu_()
+        shift, scale = self.time_shift(self.times), 1 + self.time_scale(self.times)
+        hidden = torch.addcmul(shift[: gist.knots], past, scale[: gist.knots]).relu_()
         change = by_then(self.to_change(hidden)[..., 0], -1)
         return Prospect(
             change=change,

@@ -10,8 +10,10 @@ from foreact.core.info import END
 from foreact.core.input.steps import Observation
 from foreact.core.prediction import read_prediction
 from foreact.core.question import MAX_WATCHES, Question
-from foreact.runtime import decode, forecast, load
+from foreact.export.graphs import load_eager
+from foreact.runtime import EMBEDDED, Model, decode, load
 from foreact.runtime.curves import Curves, Members
+from foreact.runtime.engine import Engine
 from foreact.runtime.forecaster import Forecaster
 from foreact.runtime.job import run_round
 from foreact.runtime.sweep import sweep
@@ -119,8 +121,7 @@ def test_the_short_cuts_for_many_actions_change_no_answer(monkeypatch, more):
         {"labels": ["SIL", "take_bowl", "pour_cereals"], "fps": 0.3},
     )
     plain = model.anticipate(**past, output=OUTPUTS, horizon=90.5, **more)
-    for module in (forecast, decode):
-        monkeypatch.setattr(module, "MANY_ACTIONS", 0)
+    monkeypatch.setattr(decode, "MANY_ACTIONS", 0)
     assert len(plain.timeline) > 1
     assert_same(model.anticipate(**past, output=OUTPUTS, horizon=90.5, **more), plain)
 
@@ -188,3 +189,15 @@ def test_questions_that_differ_only_in_what_is_raised_share_a_plan():
 def test_a_bad_question_is_refused_with_its_cause(question, cause):
     with pytest.raises(InputError, match=cause):
         ask(**question)
+
+
+@pytest.mark.parametrize("name", EMBEDDED)
+@pytest.mark.parametrize("horizon", [0.5, 9, 60])
+def test_a_forecast_that_ends_early_answers_like_a_whole_one(name, horizon):
+    """A bundle of format 2 takes no knots, and always gives them all."""
+    model, past = load_eager(EMBEDDED[name]), {"labels": ["SIL", "take_bowl"], "fps": 0.3}
+    whole = Model(Engine(model.manifest.model_copy(update={"format": 2}), model.engine.backend))
+    watch = [{"name": "late", "actions": ["pour_milk"], "lead": 40, "threshold": 0.01}]
+    for more in ({}, {"watch": watch}, {"balanced": True}):
+        question = {"output": OUTPUTS, "horizon": horizon, **more}
+        assert_same(model.anticipate(**past, **question), whole.anticipate(**past, **question))

@@ -5,6 +5,7 @@ import pytest
 from foreact.core.input.steps import Observation
 from foreact.core.question import Question
 from foreact.runtime.forecaster import Forecaster
+from foreact.server import scheduler as scheduling
 from foreact.server.loaded_model import LoadedModel
 from foreact.server.scheduler import MAX_BATCH, Scheduler
 from foreact.server.settings import Settings
@@ -23,10 +24,10 @@ def run(bundle):
         scheduler = Scheduler()
         running = asyncio.create_task(scheduler.run())
 
-        def submit(steps, *, live=True, question=LIGHT):
+        def submit(steps, *, live=True, question=LIGHT, patient=False):
             observation = Observation(frames(steps), None, steps)
             job = Forecaster(loaded.engine, question).job(observation)
-            return scheduler.submit(loaded, job, live=live and steps == 1)
+            return scheduler.submit(loaded, job, live=live and steps == 1, patient=patient)
 
         submit.scheduler = scheduler
         await asyncio.wait_for(scenario(submit), 60)
@@ -61,5 +62,19 @@ def test_a_light_step_overtakes_heavy_questions(run):
         await submit(1)
         assert sum(job.done() for job in heavy) <= 1
         await asyncio.gather(*heavy)
+
+    run(scenario)
+
+
+def test_patient_steps_are_gathered_until_another_comes(run, monkeypatch):
+    for name in ("GATHER_SECONDS", "MOST_GATHER_SECONDS"):
+        monkeypatch.setattr(scheduling, name, 600)
+
+    async def scenario(submit):
+        await submit(1, patient=True)
+        waiting = submit(1, patient=True)
+        assert not (await asyncio.wait([waiting], timeout=0.1))[0]
+        await submit(1)
+        assert waiting.done()
 
     run(scenario)
