@@ -13,6 +13,8 @@ class Relay:
         """So many times, a prediction is swallowed and its connection cut."""
         self.silent = False
         """Whether the connections now open swallow every reply, and stay open."""
+        self.latency = 0
+        """Seconds that each piece of data takes to cross it, one piece after another."""
         self.connections = 0
         self.bytes_sent = 0
         self._writers = set()
@@ -43,6 +45,7 @@ class Relay:
                     self.replies_to_lose -= 1
                     break
                 self.bytes_sent += 0 if replies else len(data)
+                await asyncio.sleep(self.latency)
                 if not (replies and self.silent):
                     writer.write(data)
         writer.close()

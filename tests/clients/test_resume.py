@@ -7,10 +7,9 @@ from foreact.clients import AsyncClient, Client, InputError, RefusedError, Unava
 from foreact.core.readers import read_dataset
 from foreact.core.store.publishing import publish, rollback
 from foreact.runtime import load
-from tests import tiny
 from tests.compare import assert_same
-from tests.conftest import SOURCES, _kept
 from tests.relay import relaying
+from tests.reshaped import reshaped
 from tests.server.talk import variant
 from tests.servers import eventually, serving
 
@@ -111,9 +110,9 @@ def test_a_window_is_asked_again_when_its_answer_is_lost(relay, model):
     assert not relay.replies_to_lose
 
 
-@pytest.mark.parametrize("timeout", [1.5, 60])
+@pytest.mark.parametrize(("timeout", "pushes"), [(1.5, 1), (60, 390)])
 def test_pushing_goes_on_through_an_outage_and_only_the_newest_is_answered(
-    relay, server, model, timeout, caplog
+    relay, server, model, timeout, pushes, caplog
 ):
     with Client(relay.url, timeout=timeout) as client:
         stream = client.stream(**ASKED, model=model.info.name)
@@ -121,8 +120,8 @@ def test_pushing_goes_on_through_an_outage_and_only_the_newest_is_answered(
         relay.server = None
         relay.cut()
         answered = server.metric("foreact_predictions_total")
-        for frame in FRAMES[10:]:
-            stream.push(frame[None])
+        for frames in np.split(FRAMES[10:], pushes):
+            stream.push(frames)
         if timeout < 60:
             eventually(lambda: "gave up" in caplog.text)
         assert stream.latest() is stale
@@ -135,34 +134,8 @@ def test_pushing_goes_on_through_an_outage_and_only_the_newest_is_answered(
     assert server.metric("foreact_predictions_total") <= answered + 2
 
 
-@pytest.fixture(scope="module")
-def wider(pytestconfig):
-    """The label model after a retraining that met a new action."""
-
-    def make_run(run):
-        import torch
-
-        from foreact.core.manifest import Calibration, Provenance
-        from foreact.model.card import Card, save_run
-        from foreact.model.familiarity import Familiarity
-        from foreact.model.families import build
-
-        config, (*actions, end) = tiny.config(), tiny.signature().actions
-        signature = tiny.signature(actions=(*actions, "wash", end), feature_dim=len(actions) + 1)
-        card = Card(
-            signature=signature,
-            training=Provenance(config=config.model_dump(mode="json")),
-            calibration=Calibration(),
-            balance=(1,) * len(signature.actions),
-        )
-        familiarity = Familiarity(signature)
-        familiarity.signs.fit([torch.eye(signature.step_dim).repeat(10, 1)])
-        save_run(run, card, build(signature, config.network), familiarity)
-
-    return _kept(pytestconfig, "wider", SOURCES, make_run)
-
-
-def test_a_stream_follows_versions_and_says_when_they_change(tmp_path, paths, wider):
+def test_a_stream_follows_versions_and_says_when_they_change(tmp_path, paths, pytestconfig):
+    wider = reshaped(pytestconfig, "wider")
     old, new = (load(path, name="cook") for path in (paths["labels"], wider))
     publish(paths["labels"], tmp_path, "cook")
     labels = ["take", "cut", "cut", "mix", "serve", "serve"]

@@ -82,10 +82,21 @@ def test_an_image_is_given_every_package():
 
 
 def test_nginx_asks_again_soon_after_a_failed_lookup():
-    [seconds] = re.findall(
-        r"^ *resolver_timeout (\d+)s;", (DEPLOY / "nginx/nginx.conf").read_text(), re.MULTILINE
-    )
-    assert int(seconds) <= 2
+    settings = (DEPLOY / "nginx/nginx.conf").read_text()
+    assert re.search(r"^ *resolver_timeout [12]s;", settings, re.MULTILINE)
+
+
+def test_every_dependency_has_a_lower_bound():
+    project = tomllib.loads((ROOT / "pyproject.toml").read_text())["project"]
+    extras = project["optional-dependencies"]
+    needed = [*project["dependencies"], *extras["train"], *extras["video"]]
+    assert [line for line in needed if ">=" not in line] == []
+
+
+def test_the_manual_names_the_platforms_and_what_the_pinned_gpu_wheels_need():
+    manual = " ".join(path.read_text() for path in (ROOT / "README.md", *ROOT.glob("docs/*.md")))
+    facts = "CUDA 13", "driver 580", "Linux x86-64", "macOS", "Windows"
+    assert [fact for fact in facts if fact not in manual] == []
 
 
 def test_the_broker_of_compose_lets_in_only_those_with_its_password(tmp_path):

@@ -132,6 +132,11 @@ def test_a_model_with_no_countdowns_still_shows_what_is_likely(visit, server, bu
     choose(page, FEATURES)
     page.get_by_role("button", name="Restart").click()
     expect(page.locator("#notice")).to_have_text("Open a file of features to begin.")
+
+
+def test_a_feature_model_with_no_input_yet_is_ready(visit, server):
+    page = visit(server.url)
+    choose(page, FEATURES)
     expect(page.get_by_role("status")).to_have_text("Ready")
 
 

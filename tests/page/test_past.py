@@ -3,6 +3,7 @@
 import json
 import random
 
+import pytest
 from playwright.sync_api import expect
 
 from foreact.runtime import EMBEDDED, load
@@ -23,7 +24,6 @@ from tests.relay import relaying
 
 FIRST, SECOND = EMBEDDED
 ACTIONS = sorted(set(EXAMPLE))
-SLOW = {"offline": False, "latency": 80, "downloadThroughput": 1e6, "uploadThroughput": 2e5}
 
 
 class Wire:
@@ -126,9 +126,7 @@ def test_on_a_slow_link_the_past_that_it_shows_is_the_past_that_it_sent(visit, s
         page = visit(relay.url, tolerating=OUTAGE)
         user = User(page, relay, chance := random.Random(1))
         plays_on(page)
-        network = page.context.new_cdp_session(page)
-        network.send("Network.enable")
-        network.send("Network.emulateNetworkConditions", SLOW)
+        relay.latency = 0.06
         moves = {
             user.picks: 6,
             user.switches: 5,
@@ -149,14 +147,55 @@ def test_on_a_slow_link_the_past_that_it_shows_is_the_past_that_it_sent(visit, s
             user.looks()
 
 
+def begin_anew(page):
+    pick(page, ["SIL"])
+    page.get_by_role("button", name="Restart").click()
+
+
+def test_restart_empties_the_past_and_no_pick_is_dropped(visit, server):
+    with relaying(server) as relay:
+        page = visit(relay.url, tolerating=OUTAGE)
+        plays_on(page)
+        pause(page)
+        begin_anew(page)
+        expect(page.locator("#observed li")).to_have_count(0)
+        expect(page.locator("#notice")).to_contain_text("Pick an action")
+
+        pick(page, within_a_step := ACTIONS[:3])
+        expect(page.locator("#observed .name")).to_have_text(within_a_step)
+
+        relay.server = None
+        relay.cut()
+        for action in (in_an_outage := ACTIONS[3:6]):
+            pick(page, [action])
+            expect(page.get_by_role("status")).to_have_text("Reconnecting")
+        relay.server = server
+        expect(page.locator("#observed .name")).to_contain_text(in_an_outage)
+
+
+@pytest.mark.parametrize("then", ["switch back", "pick"])
+def test_what_is_done_during_a_switch_costs_none_of_the_past(visit, server, then):
+    with relaying(server) as relay:
+        page = visit(relay.url, tolerating=OUTAGE)
+        plays_on(page)
+        pause(page)
+        page.get_by_label("Horizon").fill("650")
+        before = comes_to(page, lambda _: None)["now"]
+        relay.server = None
+        choose(page, SECOND)
+        choose(page, FIRST) if then == "switch back" else pick(page, ["stir_tea"])
+        relay.server = server
+        page.get_by_role("button", name="stir_milk").click()
+        expect(page.locator("#now")).to_have_text("stir_milk")
+        past = comes_to(page, lambda _: None)["past"]
+    assert [action for action, steps in past for _ in range(steps)][:before] == EXAMPLE[:before]
+
+
 def test_a_switch_changes_neither_a_long_past_nor_its_score(visit, server):
     page, labels = visit(server.url), [*EXAMPLE[:100], *["stir_milk"] * 40, *EXAMPLE[:100]]
     expect(page.get_by_role("status")).to_have_text("Live")
     pause(page)
-    pick(page, ["SIL"])
-    page.get_by_role("button", name="Restart").click()
-    expect(page.locator("#notice")).to_contain_text("Pick an action")
-    expect(page.locator("#observed li")).to_have_count(0)
+    begin_anew(page)
     pick(page, labels)
 
     # The slider neither blanks nor freezes the row of 30 s before.

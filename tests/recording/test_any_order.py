@@ -1,21 +1,15 @@
 """Clients that share ids act in a random order: what is read back is what was acknowledged."""
 
 import shutil
-import time
+from contextlib import ExitStack
 from dataclasses import dataclass, field
 
 import numpy as np
-import pytest
 
-from foreact.core.info import ModelInfo
-from foreact.core.question import Segment
 from foreact.core.readers import read_dataset
-from foreact.core.recording.recorder import Recorder
-
-MODEL = ModelInfo(
-    name="line", version="1", device="cpu", family="tos", input="features", actions=("x", "y"),
-    feature_dim=2, fps=1, step=1, context=6, max_horizon=6,
-)  # fmt: skip
+from tests import synthetic, tiny
+from tests.server.talk import stream
+from tests.servers import eventually, serving
 
 
 @dataclass(eq=False)
@@ -28,7 +22,9 @@ class Activity:
     ended: bool = False
 
     def frames(self, first, stop):
-        return np.array([(self.number, at) for at in range(first, stop)], np.float32)
+        frames = np.zeros((stop - first, synthetic.FEATURE_DIM), np.float32)
+        frames[:, 0], frames[:, 1] = self.number, range(first, stop)
+        return frames
 
 
 class Client:
@@ -44,53 +40,63 @@ class Client:
         self.reconnect()
 
     def token(self, activity):
-        return str(activity.number) if self.names else None
+        return {"activity": str(activity.number)} if self.names else {}
 
     def reconnect(self):
+        """The old connection stays open, as one does whose network has failed."""
         answered = len(self.activity.labels)
-        offset = max(answered - MODEL.context_steps, 0)
-        self.connection = self.random.choice(self.world.replicas).open(
-            MODEL, stream=self.stream, activity=self.token(self.activity), fps=1, offset=offset,
-            answer_from=answered,
-        )  # fmt: skip
+        offset = max(answered - tiny.CONTEXT, 0)
+        start = {"stream": self.stream, "offset": offset, "answer_from": answered}
+        replica = self.random.choice(self.world.replicas)
+        self.talk = self.world.sockets.enter_context(
+            stream(replica, **start, **self.token(self.activity))
+        )
         if answered:
-            self.connection.append(self.activity.frames(offset, answered))
+            self.acknowledged(self.activity.frames(offset, answered))
+
+    def acknowledged(self, *messages):
+        for message in messages:
+            self.talk.send(message)
+        for _ in messages:
+            assert not self.talk.reply().keys() & {"error", "recorded"}
 
     def say(self, *messages):
         """Sometimes the replies are lost, and the messages go again on another connection."""
         # An unnamed activity's first message, sent again, cannot be told from a new run.
         if self.random.random() < 0.25 and (self.names or self.activity.labels):
-            for message in messages:
-                message(self.connection)
+            self.acknowledged(*messages)
+            self.talk.socket.close_socket()
             self.reconnect()
-        assert all(message(self.connection) for message in messages)
+        self.acknowledged(*messages)
 
     def send(self):
-        first, count = len(self.activity.labels), self.random.integers(1, 15)
-        self.say(lambda to: to.append(self.activity.frames(first, first + count)))
+        first, count = len(self.activity.labels), self.random.integers(1, 40)
+        self.say(self.activity.frames(first, first + count))
         self.activity.labels += ["?"] * count
 
     def truth(self):
         if labels := self.activity.labels:
             start, end = sorted(self.random.choice(len(labels) + 1, 2, replace=False).tolist())
             action = f"{self.random.choice(['x', 'y'])}{self.activity.number}"
-            self.say(lambda to: to.truth([Segment(action=action, start=start, end=end)]))
+            self.say(
+                {"type": "truth", "segments": [{"action": action, "start": start, "end": end}]}
+            )
             labels[start:end] = [action] * (end - start)
 
     def reset(self):
         following = self.world.begin(self.stream)
-        messages = [lambda to: to.reset(activity=self.token(following))]
+        messages = [{"type": "reset", **self.token(following)}]
         if self.names:  # Frames sent ahead of the reply.
-            messages.append(lambda to: to.append(following.frames(0, 2)))
+            messages.append(following.frames(0, 2))
             following.labels = ["?"] * 2
         self.say(*messages)
         self.activity.ended, self.activity = True, following
 
 
 class World:
-    def __init__(self, folder, seed):
-        self.folder, self.random = folder, np.random.default_rng(seed)
-        self.replicas = [Recorder(folder / name) for name in ("one", "one", "two")]
+    def __init__(self, folder, replicas, sockets, seed):
+        self.folder, self.replicas, self.sockets = folder, replicas, sockets
+        self.random = np.random.default_rng(seed)
         self.activities, self.names, self.moved = [], {}, set()
         self.clients = [Client(self) for _ in range(4)]
 
@@ -106,11 +112,20 @@ class World:
         else:
             getattr(self.clients[at], action)()
 
-    def check(self):
+    def await_the_disks(self):
+        """A replica writes in order, so a new stream's frames show that all before are there."""
         for replica in self.replicas:
-            while replica.writer._queued_bytes:
-                replica.writer.hurry()
-                time.sleep(0.001)
+            with stream(replica, stream=(last := self.begin("last")).stream) as talk:
+                talk(last.frames(0, 1))
+            last.labels = ["?"]
+            eventually(lambda last=last: self.files_of(last))
+
+    def files_of(self, activity):
+        files = self.folder.rglob("*.frames")
+        return [it for it in files if np.fromfile(it, "<f4", 1).tolist() == [activity.number]]
+
+    def check(self):
+        self.await_the_disks()
         dataset = read_dataset(self.folder, split="all")
         read = {int(each.frames()[0, 0]): each for each in dataset.train}
         kept = [each for each in self.activities if each.labels and each not in self.moved]
@@ -130,21 +145,23 @@ class World:
         self.moved.add(oldest := over[0])
         with (self.folder / "one/annotations.csv").open("a") as table:
             table.write(f"{self.names[oldest]},0,1,moved\n")
-        for frames in list(self.folder.rglob("*.frames")):
-            if np.fromfile(frames, "<f4", 1).tolist() == [oldest.number]:
-                shutil.move(frames.with_suffix(".jsonl"), archive)
-                shutil.move(frames, archive)
+        for frames in self.files_of(oldest):
+            shutil.move(frames.with_suffix(".jsonl"), archive)
+            shutil.move(frames, archive)
 
 
-@pytest.mark.parametrize("seed", range(5))
-def test_what_is_read_back_is_what_was_acknowledged(tmp_path, seed):
-    world = World(tmp_path / "recorded", seed)
-    for _ in range(5):
-        for _ in range(30):
-            world.act()
+def test_what_is_read_back_is_what_was_acknowledged(bundle, tmp_path):
+    folder, model = tmp_path / "recorded", bundle(input="features")
+    with ExitStack() as servers, ExitStack() as sockets:
+        replicas = [
+            servers.enter_context(serving(model, options=["--record", folder / name]))
+            for name in ("one", "one", "two")
+        ]
+        world = World(folder, replicas, sockets, seed=0)
+        for _ in range(8):
+            for _ in range(60):
+                world.act()
+            world.check()
+            world.annotate_and_move_one_away(tmp_path)
         world.check()
-        world.annotate_and_move_one_away(tmp_path)
-    world.check()
     assert world.moved
-    for replica in world.replicas:
-        replica.close()

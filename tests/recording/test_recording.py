@@ -1,5 +1,7 @@
 import errno
+import itertools
 import shutil
+import sys
 import threading
 from contextlib import contextmanager
 from datetime import UTC, datetime, timedelta
@@ -11,13 +13,13 @@ from foreact.core.errors import DataError
 from foreact.core.info import ModelInfo
 from foreact.core.question import Segment
 from foreact.core.readers import read_dataset
-from foreact.core.readers.annotations import Annotation
 from foreact.core.readers.recorded import start_times
 from foreact.core.recording import folder as folder_module
-from foreact.core.recording import parts, writer
+from foreact.core.recording import writer
 from foreact.core.recording.recorder import Recorder
 from tests.data.files import HEADER, numbers, refusal, write
-from tests.servers import eventually
+from tests.server import talk as wire
+from tests.servers import eventually, serving
 
 MODEL = ModelInfo(
     name="line", version="1", device="cpu", family="tos", input="features", actions=("x", "y"),
@@ -160,24 +162,33 @@ def test_a_short_hole_is_unlabelled_and_a_long_one_parts_the_recording(tmp_path)
 
 
 @pytest.mark.parametrize(("activity", "gap"), [("a", 0), (None, 0), ("a", 20)])
-def test_the_work_of_reading_grows_no_faster_than_the_reconnects(
-    tmp_path, monkeypatch, activity, gap
-):
-    recorder, count, frames = Recorder(tmp_path), 200, numbers(5000)
-    for first in range(0, count * (2 + gap), 2 + gap):
-        offset = first if gap else max(first - 2, 0)
-        stream = recorder.open(
-            MODEL, stream="cam", activity=activity, fps=1, offset=offset, answer_from=first
-        )
-        stream.append(frames[offset : first + 2])
-        stream.truth(truth(("x", 0, first + 2)))
-    recorder.close()
-    looks = []
-    for owner, name in ((parts.StreamPart, "shared"), (Annotation, "frames")):
-        method = getattr(owner, name)
-        monkeypatch.setattr(owner, name, lambda *given, m=method: looks.append(1) or m(*given))
-    assert "".join(labels(tmp_path).values()) == "xx" * count
-    assert len(looks) <= 4 * count
+def test_the_work_of_reading_grows_no_faster_than_the_reconnects(tmp_path, activity, gap):
+    def lines_run(count):
+        recorder, frames = Recorder(folder := tmp_path / str(count)), numbers(5000)
+        for first in range(0, count * (2 + gap), 2 + gap):
+            offset = first if gap else max(first - 2, 0)
+            stream = recorder.open(
+                MODEL, stream="cam", activity=activity, fps=1, offset=offset, answer_from=first
+            )
+            stream.append(frames[offset : first + 2])
+            stream.truth(truth(("x", 0, first + 2)))
+        recorder.close()
+        lines, before = itertools.count(), sys.gettrace()
+
+        def trace(*_):
+            next(lines)
+            return trace
+
+        sys.settrace(trace)
+        try:
+            read = labels(folder)
+        finally:
+            sys.settrace(before)
+        return next(lines), "".join(read.values())
+
+    (few, _), (many, read) = map(lines_run, (50, 200))
+    assert many < 4.4 * few
+    assert read == "xx" * 200
 
 
 def test_rows_added_the_next_day_fill_in_and_correct(tmp_path):
@@ -293,6 +304,20 @@ def test_recording_stops_at_its_cap_and_says_so_even_after_a_restart(tmp_path, c
     (kept,) = recordings(tmp_path)
     assert kept.segments.tolist() == [[0, len(kept.labels), 0]]
     assert replies == [(len(kept.labels), True), (0, False)]
+
+
+def test_a_server_acknowledges_no_truth_or_reset_as_saved_that_it_drops(bundle, tmp_path):
+    (tmp_path / "streams").mkdir()
+    (tmp_path / "streams/ballast").write_bytes(bytes(1 << 20))
+    options = ["--record", tmp_path, "--max-record-mb", 1]
+    with serving(bundle(), options=options) as server, wire.stream(server) as talk:
+        replies = [
+            talk(type="frames", labels=["cut"]),
+            talk(type="truth", segments=[{"action": "cut", "start": 0, "end": 1}]),
+            talk(type="reset"),
+        ]
+        assert [reply.get("recorded") for reply in replies] == [False] * 3
+        assert server.metric("foreact_unrecorded_messages") == 2
 
 
 def test_what_was_let_in_is_written_once_a_full_disk_has_room(tmp_path, monkeypatch, caplog):

@@ -1,3 +1,4 @@
+import math
 import shutil
 from dataclasses import replace
 
@@ -17,6 +18,7 @@ from foreact.training.retrain import run as retraining
 from foreact.training.retrain.journal import Journal
 from foreact.training.retrain.run import LOCK
 from tests import synthetic, tiny
+from tests.evaluation.known import echo
 from tests.server.talk import variant
 from tests.servers import eventually, serving
 
@@ -163,6 +165,37 @@ def test_with_no_current_version_it_trains_the_first(retrain, old, tmp_path, ins
     assert f"Published {NAME} {version(tmp_path / 'models')}" in ran.out
     ((config, warm_start),) = instead_of_training
     assert (ran.status, config.max_steps, config.step, warm_start) == (0, 5, 2, None)
+
+
+def test_data_from_before_the_last_retraining_may_not_be_left_out(
+    retrain, models, old, tmp_path, instead_of_training
+):
+    new, newer = (
+        synthetic.write_mstcn(synthetic.scripted(8, seed=seed), tmp_path / f"batch{seed}")
+        for seed in (1, 2)
+    )
+    assert retrain(old, new, "--json").json["outcome"] == "published"
+    assert retrain(new, newer, "--json").json["outcome"] == "refused"
+
+
+def test_a_second_small_loss_in_a_row_is_refused(
+    retrain, tmp_path, monkeypatch, instead_of_training
+):
+    def a_little_worse_each_time(path, **_):
+        manifest = Manifest.read(path)
+        loss = 0.03 * int(manifest.training.credit.removeprefix("variant "))
+        sides = {"trained_on": datasets[0].train, "held_out": datasets[0].test}
+        model = echo(synthetic.ACTIONS, sure=0.9 * math.exp(-loss), **sides)
+        model.manifest = model.manifest.model_copy(update={"version": manifest.version})
+        model.info = model.info.model_copy(update={"version": manifest.version})
+        return model
+
+    datasets = instead_of_training
+    monkeypatch.setattr("foreact.training.train.train", lambda it, *_, **__: datasets.append(it))
+    monkeypatch.setattr(retraining, "load", a_little_worse_each_time)
+    data = synthetic.write_mstcn(synthetic.scripted(script=[("cut", 8)]), tmp_path / "data")
+    outcomes = [retrain(data, "--force", "--json").json for _ in range(3)]
+    assert [each["outcome"] for each in outcomes] == ["published", "published", "refused"]
 
 
 def test_settings_and_credit_are_inherited(retrain, trained, old, tmp_path, instead_of_training):
