@@ -13,7 +13,7 @@ from foreact.core.errors import BundleError, parse, quoted
 from foreact.core.info import Signature
 from foreact.core.question import Output
 
-FORMAT = 3
+FORMAT = 2
 MANIFEST = "manifest.json"
 WEIGHTS = "weights.safetensors"
 TORCHSCRIPT = "graphs.torchscript"

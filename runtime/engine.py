@@ -61,10 +61,7 @@ class Engine:
     def answer(self, states: Sequence[State], part: Part) -> Tensors:
         """The streams' answers to one part of a question. They may not be finite."""
         _, inputs = self._layout.gather(states, "answer")
-        if not part.knots:
-            inputs += self._terms(part)
-        elif self.manifest.format > 2:  # Before, it always gave all knots.
-            inputs.append(self._knots[..., 1 : part.knots])
+        inputs += [self._knots[..., 1 : part.knots]] if part.knots else self._terms(part)
         return dict(zip(self.manifest.tensors, self.backend.run("answer", inputs), strict=True))
 
 

@@ -10,10 +10,8 @@ from foreact.core.info import END
 from foreact.core.input.steps import Observation
 from foreact.core.prediction import read_prediction
 from foreact.core.question import MAX_WATCHES, Question
-from foreact.export.graphs import load_eager
-from foreact.runtime import EMBEDDED, Model, decode, load
+from foreact.runtime import EMBEDDED, decode, load
 from foreact.runtime.curves import Curves, Members
-from foreact.runtime.engine import Engine
 from foreact.runtime.forecaster import Forecaster
 from foreact.runtime.job import run_round
 from foreact.runtime.sweep import sweep
@@ -194,9 +192,12 @@ def test_a_bad_question_is_refused_with_its_cause(question, cause):
 @pytest.mark.parametrize("name", EMBEDDED)
 @pytest.mark.parametrize("horizon", [0.5, 9, 60])
 def test_a_forecast_that_ends_early_answers_like_a_whole_one(name, horizon):
-    """A bundle of format 2 takes no knots, and always gives them all."""
-    model, past = load_eager(EMBEDDED[name]), {"labels": ["SIL", "take_bowl"], "fps": 0.3}
-    whole = Model(Engine(model.manifest.model_copy(update={"format": 2}), model.engine.backend))
+    model, whole = load(name), load(name)
+    past, run = {"labels": ["SIL", "take_bowl"], "fps": 0.3}, whole.engine.backend.run
+    every = np.float32([[whole.manifest.knots[1:]]])
+    whole.engine.backend.run = lambda graph, inputs: run(
+        graph, [*inputs[:-1], every] if graph == "answer" else inputs
+    )
     watch = [{"name": "late", "actions": ["pour_milk"], "lead": 40, "threshold": 0.01}]
     for more in ({}, {"watch": watch}, {"balanced": True}):
         question = {"output": OUTPUTS, "horizon": horizon, **more}
