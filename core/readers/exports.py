@@ -252,14 +252,32 @@ def _headless(path: Path, options: Options) -> Iterator[Row]:
     ends = [cells[first + 1] for _, cells in rows]
     if first and all(map(str.isdecimal, ends)) and max(map(int, ends)) > 3600:
         raise DataError(f"{path}: its times look like milliseconds; export them as ss.msec")
+    table = [cells for _, cells in rows if all(map(_is_time, cells[first : first + 3]))]
+    # A start and a duration add up to the end in either order, so only the tiers can tell.
+    if shape == "-ttt-" and not _are_tiers(table) and _are_tiers(cells[::-1] for cells in table):
+        raise DataError(f"{path}: expected tier, start, end, duration and text, got them reversed")
+    if first and table and not form[2] and all(_add_up(cells[first:]) for cells in table):
+        raise DataError(f"{path}: expected each annotation's text after its duration, got none")
     for where, cells in rows:
         times = cells[first : first + (3 if form[2] else 2)]
-        if form[2] and all(map(_is_time, times)):
-            start, end, length = (seconds(each, ".,") for each in times)
-            if abs(end - start - length) > 0.01:
-                raise DataError(f"{where}: expected a start, an end and a duration, got {times}")
+        if form[2] and all(map(_is_time, times)) and not _add_up(times):
+            raise DataError(f"{where}: expected a start, an end and a duration, got {times}")
         more = dict(zip(("track", "subject"), cells[:first], strict=False))
         yield _row(where, path.stem, times[:2], cells[-1], **more)
+
+
+def _add_up(times: list[str]) -> bool:
+    start, end, length = (seconds(each, ".,") for each in times)
+    return abs(end - start - length) <= 0.01
+
+
+def _are_tiers(rows: Iterable[list[str]]) -> bool:
+    """In ELAN, every annotation lasts, and none overlaps another of its tier."""
+    spans = sorted(
+        (tier, seconds(start, ".,"), seconds(end, ".,")) for tier, start, end, *_ in rows
+    )
+    apart = (one[0] != other[0] or one[2] <= other[1] for one, other in pairwise(spans))
+    return all(apart) and all(start < end for _, start, end in spans)
 
 
 def _is_time(cell: str) -> bool:

@@ -122,6 +122,9 @@ def test_the_subjects_of_one_video_in_boris_are_tracks(tmp_path):
         ("a.json", EXPORTS["studio.json"], "pass the project's frameRate as --label-fps"),
         ("a.json", '{"database": {"a": {"annotations": [{}]}}}', "it lacks 'segment'"),
         ("a.txt", tabs("step||0|4000|4000|cut"), "look like milliseconds"),
+        ("a.tab", tabs("cut|4.0|4.0|0.0|step", "sew|6.0|10.0|4.0|step"), "got them reversed"),
+        ("a.tab", tabs("cut|5.0|6.0|1.0|step", "cut|2.0|8.0|6.0|step"), "got them reversed"),
+        ("a.tab", tabs("step|Al|0.0|4.0|4.0|", "step|Al|4.0|10.0|6.0|"), "text after its duration"),
         (
             "a.csv",
             EDGES.replace("Time", "Observation id,Time")

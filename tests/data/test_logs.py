@@ -63,6 +63,8 @@ CLOCKS = {
     "Hour,Min,Sec,ms": lambda n: f"9,{(n + 550) // 600},{(n + 550) % 600 // 10},{n % 10 * 100}",
     "timecode": lambda n: f"01:00:{n // 10:02}:{n % 10:02}",
     "frame": lambda n: n + 1,
+    "Frame": lambda n: f"cam2_{n + 1}",
+    "filename": lambda n: f"take3/img_{n:05}.JPG",
     "PacketCounter": lambda n: f"{(65_500 + n) % 65_536:05}",
     "": lambda n: n,
 }
@@ -72,7 +74,7 @@ CLOCKS = {
 def test_rows_are_placed_by_any_kind_of_clock(tmp_path, name):
     kept = [n for n in range(200) if not 50 <= n < 120]
     text = lines(f"{name},x,y", (f"{CLOCKS[name](n)},{n}.5,1" for n in kept))
-    counts = name in ("frame", "PacketCounter", "")
+    counts = name in ("frame", "Frame", "filename", "PacketCounter", "")
     dataset = log(tmp_path, text, fps=10 if counts else None)
     (recording,) = dataset.train
     assert (recording.fps, dataset.columns) == (10, ("x", "y"))
@@ -81,6 +83,13 @@ def test_rows_are_placed_by_any_kind_of_clock(tmp_path, name):
     assert any("70 of 200 frames are missing" in note for note in dataset.notes)
     alone = read_input(tmp_path / "features/a.csv", model("y", "x"), fps=10 if counts else None)
     np.testing.assert_array_equal(alone.frames[:, 1], expected)
+
+
+@pytest.mark.parametrize("name", ["{}.jpg", "1403636579{:03}.png", "1305031102.{:03}.png"])
+def test_names_of_pictures_that_count_no_frames_place_no_row(tmp_path, name):
+    numbers = [n * n % 997 if name == "{}.jpg" else 3 * n + n % 2 for n in range(200)]
+    text = lines("file,x", (f"{name.format(n)},1.5" for n in numbers))
+    assert log(tmp_path, text, fps=10).train[0].frames().tolist() == [[1.5]] * 200
 
 
 @pytest.mark.parametrize("fps", [3, 29.97, 52, 99.55, 400])

@@ -16,7 +16,7 @@ from foreact.core.errors import DataError
 from foreact.core.input.frames import MAX_MAGNITUDE
 from foreact.core.input.timestamps import Times
 from foreact.core.readers.cells import MISSING, number
-from foreact.core.readers.logs.clocks import stamp_seconds
+from foreact.core.readers.logs.clocks import named_numbers, stamp_seconds
 from foreact.core.readers.logs.header import FLAGS, Header, kind, without_comments
 from foreact.core.readers.logs.roles import Roles
 from foreact.core.readers.problems import at, decode
@@ -103,7 +103,8 @@ class Parser:
         if (clock := self.roles.clock) is None:
             return np.empty(0)
         cells = table[str(clock.place)]
-        ticks = stamp_seconds(cells) if cells.type == pa.string() else np.asarray(cells)
+        readers = {"stamp": stamp_seconds, "text": named_numbers}
+        ticks = readers.get(self.header.kinds[clock.place], np.asarray)(cells)
         for place, unit in clock.parts:
             ticks = ticks + np.asarray(table[str(place)]) * unit
         if not np.isfinite(ticks).all():
@@ -113,7 +114,7 @@ class Parser:
 
     def _types(self) -> dict[int, Any]:
         """Of the columns that are needed."""
-        roles, special = self.roles, {"flag": pa.bool_(), "stamp": pa.string()}
+        roles, special = self.roles, {"flag": pa.bool_(), "stamp": pa.string(), "text": pa.string()}
         timing = roles.clock.places if roles.clock else ()
         types = {
             place: special.get(self.header.kinds[place], pa.float64())

@@ -21,6 +21,9 @@ PACKED = (
     r"(?:[-_.,](\d+)|(\d{3}))?Z?$"
 )
 """A date and time without colons, as in a file's name."""
+_PICTURE = r"(?i)\.(jpe?g|png|bmp|tiff?|webp|p[gp]m|exr|npy|json)$"
+_NUMBERED = r"(?:^|[^\d.])(?P<number>\d{1,9})\D*$"
+"""More digits, or decimals, are a time and no count."""
 UNITS = {
     1.0: ("seconds", "s", "sec", "secs"),
     1e-3: ("milliseconds", "ms", "msec", "millis", "millisecond"),
@@ -140,6 +143,20 @@ def stamp_seconds(cells: Any) -> Times:
     morning, evening = (np.asarray(arrow.equal(half, each)) for each in ("am", "pm"))
     hours = np.where(morning | evening, part("h") % 12 + 12 * evening, part("h"))
     return np.asarray(hours * 3600 + part("m") * 60 + part("s") + part("f", "0."))
+
+
+def numbers_frames(name: str, cells: Sequence[str]) -> bool:
+    """Whether a column of text counts frames, as names like `img_0042.jpg` do."""
+    if not (_words(name) == {"frame"} or all(re.search(_PICTURE, cell) for cell in cells)):
+        return False
+    alike = len({re.sub(_NUMBERED, "", cell) for cell in cells}) == 1
+    return alike and _rising(named_numbers(pa.array(cells, pa.string()))) > 0.9
+
+
+def named_numbers(cells: Any) -> Times:
+    """The last number in each name, or NaN."""
+    numbers = arrow.struct_field(arrow.extract_regex(cells, _NUMBERED), "number")
+    return np.asarray(numbers.cast(pa.float64()), np.float64)
 
 
 def _rank(name: str, values: Times, timed: bool, unit: float | None) -> int:

@@ -57,6 +57,10 @@ def assign_roles(header: Header, options: Options) -> Roles:
                 )
     if not any(names) and not stamps and 0 in starts and _are_seconds(starts[0], options.fps):
         names = ["seconds", *names[1:]]
+    for place in (place for place in places if kinds[place] == "text"):
+        if clocks.numbers_frames(names[place], cells := [row[place] for row in rows if row[place]]):
+            starts[place] = clocks.named_numbers(pa.array(cells, pa.string()))
+            names = [*names[:place], "frame", *names[place + 1 :]]
     timing, clock = clocks.find_clocks(names, starts, stamps)
     for place in () if clock else places:
         odd = {row[place] for row in rows if ":" in row[place]}
