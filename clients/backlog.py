@@ -37,8 +37,12 @@ class Backlog:
     def add(self, intake: Intake, updates: list[Update]) -> bool:
         """Whether it was empty."""
         # A copy, since the caller may reuse its array before the steps are sent.
-        copies = [Update(number, it._replace(steps=it.steps.copy())) for number, it in updates]
-        push = Push(intake._replace(pooler=intake.pooler.at(intake.pooler.frames)), copies)
+        copies = [
+            it._replace(observation=it.observation._replace(steps=it.observation.steps.copy()))
+            for it in updates
+        ]
+        pooler = intake.pooler.at(intake.pooler.frames)
+        push = Push(intake._replace(pooler=pooler, before_jump=None, recent=()), copies)
         with self._lock:
             self._pushes.append(push)
             self.nbytes += push.nbytes
@@ -52,10 +56,10 @@ class Backlog:
             pushes = list(self._pushes)[:count]
         intake, merged = pushes[-1].intake, []
         updates = (update for push in pushes for update in push.updates)
-        for activity, group in groupby(updates, lambda update: update.activity):
+        for (kind, activity), group in groupby(updates, lambda it: (type(it), it.activity)):
             parts = [update.observation for update in group]
             steps = np.concatenate([widen(part.steps, intake.model.step_dim) for part in parts])
-            merged.append(Update(activity, parts[-1]._replace(steps=steps)))
+            merged.append(kind(activity, parts[-1]._replace(steps=steps)))
         return Push(intake, merged)
 
     def remove(self, count: int) -> None:

@@ -13,7 +13,7 @@ from foreact.clients.resume import ResumingConnection
 from foreact.clients.vocabulary import fit_scores
 from foreact.core.errors import ForeactError, parse
 from foreact.core.input.frames import Segments
-from foreact.core.input.intake import Intake, Update
+from foreact.core.input.intake import Intake, Rewind, Update
 from foreact.core.input.labels import Labels
 from foreact.core.input.stream import LivePrediction, LiveStream
 from foreact.core.input.timestamps import log
@@ -42,6 +42,11 @@ class RemoteStream(LiveStream):
         self._sender: asyncio.Task[None] | None = None
         self._failure: ForeactError | None = None
 
+    @property
+    def raised(self) -> frozenset[str]:
+        """The names of the watches that stand raised, as of the newest answer."""
+        return self._connection.raised
+
     def push(
         self,
         features: ArrayLike | None = None,
@@ -68,7 +73,7 @@ class RemoteStream(LiveStream):
             intake = intake.widened(model)
         features = fit_scores(features, model, self._connection.vocabularies)
         intake, updates = intake.push(features, labels, times)
-        if any(len(update.observation.steps) for update in updates):
+        if any(len(it.observation.steps) or isinstance(it, Rewind) for it in updates):
             return intake, updates
         self._intake = intake
         return None
@@ -98,7 +103,8 @@ class RemoteStream(LiveStream):
 
     async def _reset(self) -> None:
         self._check()
-        await self._call(self._connection.reset, self._intake)
+        following = self._intake.restarted().activity
+        await self._call(partial(self._connection.reset, following), self._intake)
         self._restart()
 
     async def _close(self) -> None:
@@ -139,7 +145,8 @@ class RemoteStream(LiveStream):
     def _answered(
         self, answer: Prediction | None, intake: Intake, updates: Sequence[Update]
     ) -> tuple[int, LivePrediction] | None:
-        assert answer is not None
+        if answer is None:
+            return None
         self.info = self._connection.model
         if len(updates[-1].observation.steps):
             return self._keep(answer, intake)

@@ -16,7 +16,7 @@ from foreact.clients.endpoint import Endpoint, RefusedError, encode, from_proble
 from foreact.clients.vocabulary import with_new_actions
 from foreact.core.errors import ForeactError, InputError, parse
 from foreact.core.info import ModelInfo, Signature
-from foreact.core.input.intake import Update
+from foreact.core.input.intake import Rewind, Update
 from foreact.core.input.steps import Observation, widen
 from foreact.core.input.timestamps import log
 from foreact.core.prediction import Prediction, raised_after, read_prediction
@@ -65,6 +65,10 @@ class ResumingConnection:
         self._channel: Channel | None = None
         self._retired = self._unrecorded = False
 
+    @property
+    def raised(self) -> frozenset[str]:
+        return self._history.raised
+
     async def open(self) -> None:
         await self.ask(None)
 
@@ -112,9 +116,8 @@ class ResumingConnection:
         self._history = before._replace(raised=raised_after(raised, prediction.alerts))
         return prediction
 
-    async def reset(self) -> None:
+    async def reset(self, following: int) -> None:
         """Keep the connection: a busy replica might not admit another."""
-        following = self._history.activity + 1
         await self.ask({"type": "reset", "activity": f"{self._token}-{following}"})
         self._history = AnsweredSteps(following, frozenset())
 
@@ -123,7 +126,11 @@ class ResumingConnection:
         before, prediction, keep = self._history, None, self.input.context_steps
         size = max(NUMBERS_A_MESSAGE // self.input.step_dim, 1)
         try:
-            for activity, observation in updates:
+            for update in updates:
+                if isinstance(update, Rewind):
+                    self._rewind(update)
+                    continue
+                activity, observation = update
                 self.enter(activity)
                 steps = observation.steps
                 trailing = self._partial(observation, self._history.stop + len(steps))
@@ -147,7 +154,11 @@ class ResumingConnection:
         """Count steps that got no answer and, with `replay`, keep them for the next connection."""
         self._drop()
         keep = self.input.context_steps
-        for activity, (steps, _, _) in updates:
+        for update in updates:
+            if isinstance(update, Rewind):
+                self._rewind(update)
+                continue
+            activity, (steps, _, _) = update
             self.enter(activity)
             history = self._history
             rows = widen(steps[-keep:] if replay else steps[:0], self.input.step_dim)
@@ -163,6 +174,12 @@ class ResumingConnection:
     def check(self) -> None:
         if self._retired:
             raise ForeactError("this client is closed; make a new one", code="closed")
+
+    def _rewind(self, update: Rewind) -> None:
+        self._drop()
+        steps, _, observed = update.observation
+        stop, rows = round(observed / self.input.step), tuple(row.tobytes() for row in steps)
+        self._history = AnsweredSteps(update.activity, self.raised, stop, rows)
 
     async def _resume(self) -> Channel:
         self._drop()

@@ -7,7 +7,7 @@ from numpy.typing import ArrayLike
 
 from foreact.core.errors import parse
 from foreact.core.input.frames import Segments
-from foreact.core.input.intake import Intake
+from foreact.core.input.intake import Intake, Rewind
 from foreact.core.input.labels import Labels
 from foreact.core.input.stream import LivePrediction, LiveStream
 from foreact.core.question import Question, QuestionFields
@@ -79,10 +79,13 @@ class Stream(LiveStream):
         intake, updates = self._intake.push(features, labels, times, keep=self.info.context_steps)
         activity, observation = updates[-1]
         forecaster = self._forecaster
-        if activity != self._intake.activity:
+        rewound = isinstance(updates[0], Rewind) and updates[0].activity == activity
+        if rewound or activity != self._intake.activity:
             # A copy, in case these frames fail. Its watches stay raised until an alert ends them.
             forecaster = copy(forecaster)
             forecaster.state = forecaster.engine.empty
+            if rewound and len(updates[0].observation.steps):
+                forecaster.take(updates[0].observation)
         answer = forecaster.answer(observation) if len(observation.steps) else None
         self._intake, self._forecaster = intake, forecaster
         if answer is not None:

@@ -15,7 +15,7 @@ from foreact.core.input.steps import Observation, Pooler, widen
 from foreact.core.input.timestamps import TICK, CallerClock, Times, check_times, frame_numbers, log
 from foreact.core.input.units import INTERVALS, check_first_time, check_intervals, check_pace
 from foreact.core.question import Segment, Timing
-from foreact.core.rows import Rows, one_hot
+from foreact.core.rows import Floats, Rows, one_hot
 
 DEFAULT_GAP = 30.0
 LONGEST_GAP = 86_400.0
@@ -28,6 +28,10 @@ class Update(NamedTuple):
     observation: Observation
 
 
+class Rewind(Update):
+    """Takes the activity back to before a false jump. It holds the last steps up to there."""
+
+
 class Intake(NamedTuple):
     """A value: a stream that keeps the old one until its work succeeds loses nothing to errors."""
 
@@ -36,6 +40,8 @@ class Intake(NamedTuple):
     max_gap: float
     pooler: Pooler
     activity: int = 0
+    last_activity: int = 0
+    """The highest number so far, which is not `activity` after a `Rewind`."""
     taken: float | None = None
     """When this activity's newest frame was handed over, by `time.monotonic`."""
     clock: CallerClock | None = None
@@ -44,7 +50,11 @@ class Intake(NamedTuple):
     paced: int = 0
     """How many of those were a thousand times the real wait."""
     doubted: tuple[Rows, Times] | None = None
-    """A frame whose time jumped ahead. It waits until the next shows whether that time is true."""
+    """Frames of which the last jumped ahead. The next will show whether its time is true."""
+    before_jump: "Intake | None" = None
+    """The intake that would be, had it doubted the latest jump instead of taking it."""
+    recent: tuple[Floats, ...] = ()
+    """A context of the steps that timed frames made, for a `Rewind`."""
 
     @classmethod
     def start(
@@ -83,17 +93,20 @@ class Intake(NamedTuple):
         if self.fps is None:
             raise InputError("expected times with the frames, or an fps when the stream is opened")
         pooler, steps = self.pooler.take(frames, keep=keep)
-        intake = Intake(self.model, self.fps, self.max_gap, pooler, self.activity, time.monotonic())
+        intake = Intake(*self[:3], pooler, self.activity, self.last_activity, time.monotonic())
         return intake, [Update(self.activity, _observe(pooler, steps))]
 
     def restarted(self) -> "Intake":
         """The intake at the beginning of the next activity."""
-        pooler = self.pooler.at(0)
-        return Intake(self.model, self.fps, self.max_gap, pooler, self.activity + 1)
+        following = self.last_activity + 1
+        return Intake(*self[:3], self.pooler.at(0), following, following)
 
     def widened(self, model: Signature) -> "Intake":
         """The intake for a label model that has the same actions and more after them."""
-        return self._replace(model=model, pooler=self.pooler.widened(model.feature_dim))
+        pooler, before = self.pooler.widened(model.feature_dim), self.before_jump
+        return self._replace(
+            model=model, pooler=pooler, before_jump=before and before.widened(model)
+        )
 
     def now(self) -> Observation:
         """What a question asked between frames is answered from."""
@@ -110,6 +123,12 @@ class Intake(NamedTuple):
 
     def _push_timed(self, frames: Rows, given: ArrayLike) -> tuple["Intake", list[Update]]:
         times, now = check_times(given, len(frames)), time.monotonic()
+        if self.before_jump is not None and self.clock is not None:
+            left, landed = self.clock.skipped
+            if left <= times[0] < min(landed - self.model.step, left + self.max_gap):
+                intake = self.before_jump._replace(last_activity=self.last_activity)
+                rewound, updates = intake._push_timed(frames, times)
+                return rewound, [intake._rewind(), *updates]
         if self.clock is not None and self.clock.started_again(times[0], self.model.step):
             log.warning("the clock started again at %s: a new activity begins", times[0])
             return self.restarted()._push_timed(frames, times)
@@ -124,36 +143,68 @@ class Intake(NamedTuple):
         clock = self.clock or CallerClock(times[0] - observed, times[0], [])
         clock, times = clock.follow(times, slack=step, period=period, observed=observed)
         before = np.concatenate([[clock.newest], times[:-1]])
-        gaps = times - before - period
 
         # Where frames are rare, to wait for the next would make the answer late.
         frequent = self.fps is not None and period < step
         doubted = None
-        if gaps[-1] > max(step if frequent else LONGEST_GAP, 2 * waited):
-            doubted, times, gaps = (frames[-1:].copy(), times[-1:]), times[:-1], gaps[:-1]
+        if times[-1] - before[-1] - period > max(step if frequent else LONGEST_GAP, 2 * waited):
+            doubted, times, before = (frames[-1:].copy(), times[-1:]), times[:-1], before[:-1]
         intake = self._replace(clock=clock, intervals=intervals, paced=paced, doubted=doubted)
         if not len(times):
             return intake, [Update(self.activity, Observation(frames[:0], None, observed))]
+        return intake._take_timed(frames, times, before, now)
 
-        jumps = np.flatnonzero(gaps > min(step, self.max_gap)).tolist()
-        skipped = (before[jumps[-1]], times[jumps[-1]]) if jumps else clock.skipped
-        pooler, activity, origin, updates = self.pooler, self.activity, clock.origin, []
+    def _take_timed(
+        self, frames: Rows, times: Times, before: Times, now: float
+    ) -> tuple["Intake", list[Update]]:
+        """`times` are in order, and `before` has the time that came before each."""
+        assert self.clock is not None
+        gaps = times - before - 1 / self.pooler.fps
+        jumps = np.flatnonzero(gaps > min(self.model.step, self.max_gap)).tolist()
+        skipped = (before[jumps[-1]], times[jumps[-1]]) if jumps else self.clock.skipped
+        before_jump = self.before_jump
+        if times[-1] - skipped[1] > self.max_gap:
+            before_jump = None
+        elif jumps:
+            doubted = frames[: jumps[-1] + 1].copy(), times[: jumps[-1] + 1]
+            before_jump = self._replace(doubted=doubted, before_jump=None)
+
+        pooler, activity, last, recent = self.pooler, self.activity, self.last_activity, self.recent
+        origin, keep, updates = self.clock.origin, self.model.context_steps, []
         breaks = (jump for jump in jumps if gaps[jump] > self.max_gap)
         for begin, end in pairwise(sorted({0, *breaks, len(times)})):
             if gaps[begin] > self.max_gap:
                 log.warning("no frame for %.1f s: a new activity begins", gaps[begin])
-                pooler, activity, origin = pooler.at(0), activity + 1, times[begin]
+                pooler, origin, recent = pooler.at(0), times[begin], ()
+                activity = last = last + 1
             numbers = frame_numbers(times[begin:end], pooler.fps, origin)
             pooler, steps = pooler.take(frames[begin:end], numbers)
+            if len(steps):
+                recent = (*recent, *np.array(steps[-keep:], np.float32))[-keep:]
             updates.append(Update(activity, _observe(pooler, steps)))
-        clock = CallerClock(origin, times[-1], [], skipped)
-        return intake._replace(pooler=pooler, activity=activity, taken=now, clock=clock), updates
+        intake = self._replace(
+            pooler=pooler,
+            activity=activity,
+            last_activity=last,
+            taken=now,
+            clock=CallerClock(origin, times[-1], [], skipped),
+            before_jump=before_jump,
+            recent=recent,
+        )
+        return intake, updates
+
+    def _rewind(self) -> Rewind:
+        width, stop = self.model.step_dim, self.pooler.step_of(self.pooler.frames)
+        steps = np.array([widen(row[None], width)[0] for row in self.recent], np.float32)
+        return Rewind(
+            self.activity, Observation(steps.reshape(-1, width), None, stop * self.model.step)
+        )
 
     def _checked_intervals(self, times: Times, waited: float) -> tuple[float, ...]:
         if len(self.intervals) == INTERVALS:
             return self.intervals
         newest = times[0] if self.clock is None else self.clock.newest
-        found = np.diff(times, prepend=newest if self.doubted is None else self.doubted[1])
+        found = np.diff(times, prepend=newest if self.doubted is None else self.doubted[1][-1])
         if self.model.step < found[0] < 2 * waited:
             found = found[1:]  # The caller really paused so long.
         intervals = (*self.intervals, *found[found > 0][:INTERVALS].tolist())[:INTERVALS]

@@ -90,3 +90,15 @@ def test_a_long_gap_cancels_what_was_raised(stream, expected):
     after = stream.send(labels=SCRIPTED[:1], times=[1000])
     assert after.new_activity
     assert ("mix", "cancelled") in alerts_of([after])
+
+
+@pytest.mark.parametrize("call", ["send", "push"])
+@pytest.mark.parametrize(("wild", "jump"), [([1], 9), ([12], 20), ([12], 3600), ([12, 13], 3600)])
+def test_wild_times_cost_none_of_the_context(stream, model, call, wild, jump):
+    labels = SCRIPTED[: wild[-1] + 4]
+    for count, label in enumerate(labels):
+        getattr(stream, call)(labels=[label], times=[count + jump * (count in wild)])
+    found, expected = stream.query(horizon=30), model.anticipate(labels=labels, fps=1, horizon=30)
+    assert_same((found.observed, found.timeline), (expected.observed, expected.timeline))
+    stream.reset()
+    assert stream.send(labels=labels[:1], times=[0]).observed == 1

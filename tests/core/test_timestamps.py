@@ -2,7 +2,7 @@ import numpy as np
 import pytest
 
 from foreact.core.errors import InputError
-from foreact.core.input.intake import Intake
+from foreact.core.input.intake import Intake, Rewind
 from foreact.core.input.timestamps import place_rows
 from foreact.core.rows import one_hot
 from tests import tiny
@@ -146,7 +146,11 @@ def one_by_one(intake, frames, times):
     for frame, moment in zip(frames, times, strict=True):
         try:
             intake, updates = intake.push([frame], None, [moment])
-            steps += [row for update in updates for row in update.observation.steps]
+            for update in updates:
+                if isinstance(update, Rewind):
+                    del steps[round(update.observation.observed) :]
+                else:
+                    steps += list(update.observation.steps)
         except InputError as error:
             errors.append(str(error))
     return intake, np.array(steps), errors
@@ -179,7 +183,8 @@ def test_times_show_a_rate_that_a_model_of_statistics_cannot_take(rate, refused)
     assert all("about 50 frames a second" in error for error in errors)
 
 
-@pytest.mark.parametrize(("fps", "jump"), [(30, 5), (30, 3600), (30, 1e15), (1, 1e9), (None, 1e9)])
+@pytest.mark.parametrize("fps", [30, 1, None])
+@pytest.mark.parametrize("jump", [5, 20, 3600, 1e9, 1e15])
 def test_one_wild_time_changes_nothing(fps, jump):
     frames = np.random.default_rng(0).random((150, 8), np.float32)
     times = EPOCH + np.arange(150) / (fps or 4)
@@ -196,7 +201,7 @@ def test_one_wild_time_changes_nothing(fps, jump):
 
 @pytest.mark.parametrize(
     ("fps", "wild", "jump", "failures"),
-    [(1, [41], 20, 0), (1, [41], 3600, 0), (30, [41, 42], 3600, 0), (30, [0], 3600, 1),
+    [(1, slice(41, 99), 3600, 0), (30, [41, 42], 3600, 0), (30, [0], 3600, 1),
      (30, [41], -3600, 1), (30, slice(60, None), -3600, 1)],
 )  # fmt: skip
 def test_good_frames_go_on_after_a_wild_time_that_could_not_be_told(fps, wild, jump, failures):
