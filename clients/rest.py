@@ -3,6 +3,7 @@
 import asyncio
 import io
 from collections.abc import AsyncGenerator, Callable
+from contextlib import closing, suppress
 from functools import partial
 from pathlib import Path
 from typing import Any
@@ -13,6 +14,7 @@ import numpy as np
 import orjson
 
 from foreact.clients.endpoint import (
+    FIRST_PAUSE,
     Endpoint,
     RefusedError,
     UnavailableError,
@@ -92,18 +94,22 @@ class Rest:
         return parse(Streams, fields, error=RefusedError).streams
 
     async def follow(self, path: str) -> AsyncGenerator[Prediction, None]:
-        """It does not reconnect, since that would hide that alerts may have been missed."""
-        wait = self.endpoint.reply_timeout
+        """When it reconnects, the server first sends the alerts after the last id."""
+        wait, query = self.endpoint.reply_timeout, ""
         timeout = aiohttp.ClientTimeout(sock_connect=wait, sock_read=LONGEST_SILENCE)
-        with explained:
-            async with await self.endpoint.persist(partial(self._get, path, timeout)) as response:
+        while True:
+            response = await self.endpoint.persist(partial(self._get, path + query, timeout))
+            with suppress(UnavailableError), explained, closing(response):
                 unread = b""
                 async for chunk in response.content.iter_any():
-                    *lines, unread = (unread + chunk).split(b"\n")
-                    for line in lines:
-                        if line.startswith(b"data:"):
-                            yield read_prediction(orjson.loads(line[5:]))
-        raise UnavailableError("the server stopped sending this stream's predictions")
+                    *events, unread = (unread + chunk).split(b"\n\n")
+                    for event in events:
+                        fields = dict(line.partition(b": ")[::2] for line in event.split(b"\n"))
+                        if b"id" in fields:
+                            query = f"?after={int(fields[b'id'])}"
+                        if b"data" in fields:
+                            yield read_prediction(orjson.loads(fields[b"data"]))
+            await asyncio.sleep(FIRST_PAUSE)
 
     async def download(self, path: str, target: Path) -> None:
         """It may take as long as it likes, while bytes keep coming."""

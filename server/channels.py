@@ -1,7 +1,7 @@
 """Streams that have an id, and who follows each. Nothing here waits for a follower."""
 
 from collections import deque
-from collections.abc import Awaitable, Iterable
+from collections.abc import Awaitable
 from typing import Any, NamedTuple, Protocol
 
 import numpy as np
@@ -13,6 +13,7 @@ from foreact.core.prediction import Alert, Prediction
 from foreact.core.protocol import ListedStream
 from foreact.core.rows import Rows
 from foreact.runtime.forecaster import Forecaster
+from foreact.server.recent_alerts import RecentAlerts
 
 PAST_SEGMENTS = 256
 KEPT_REPLY_BYTES = 8 << 10
@@ -23,6 +24,8 @@ class Event(NamedTuple):
     kind: str
     """`past`, `closed`, `prediction`, or `alerts`: a prediction that may not be skipped."""
     data: bytes
+    id: int = 0
+    """For `alerts`: a follower that comes back names the last one that it got."""
 
 
 CLOSED = Event("closed", b"{}")
@@ -96,6 +99,7 @@ class Channels:
         self._senders: dict[str, list[Sender]] = {}
         self._followers: dict[str, set[Follower]] = {}
         self._alerts: TTLCache[int, bool] = TTLCache(REMEMBERED_ALERTS, REMEMBERED_SECONDS)
+        self._recent = RecentAlerts()
 
     async def start(self) -> None:
         """The event loop is running."""
@@ -133,14 +137,24 @@ class Channels:
                 alerts.append(alert)
         if len(alerts) < len(prediction.alerts or ()):
             reply = orjson.dumps(orjson.loads(reply) | {"alerts": alerts})
-        delivery = self._pass_on(sender, observed, alerts, reply)
+        if alerts:
+            event = Event("alerts", reply, self._recent.next_id())
+        else:
+            event = Event("prediction", reply)
+        delivery = self._pass_on(sender, observed, alerts, event)
         if sender.announced is not sender.forecaster.plan:
             sender.announced = sender.forecaster.plan
             self.tell_past(sender.stream)
         return delivery
 
-    def follow(self, stream: str, follower: Follower) -> None:
+    def follow(self, stream: str, follower: Follower, after: int | None) -> int:
+        """It first gets the alerts `after` an id. Gives the id as of which it follows."""
         self._followers.setdefault(stream, set()).add(follower)
+        if after is None:
+            return self._recent.next_id()
+        for number, reply in self._recent.after(stream, after):
+            follower.offer(Event("alerts", reply, number))
+        return after
 
     def unfollow(self, stream: str, follower: Follower) -> None:
         self._followers[stream].remove(follower)
@@ -165,16 +179,17 @@ class Channels:
         return known
 
     def _pass_on(
-        self, sender: Sender, observed: float, alerts: list[Alert], reply: bytes
+        self, sender: Sender, observed: float, alerts: list[Alert], event: Event
     ) -> Awaitable[object] | None:
-        if followers := self._followers.get(sender.stream):
-            offer(followers, Event("alerts" if alerts else "prediction", reply))
+        self._offer(sender.stream, event)
         return None
 
     def _announce(self, stream: str, event: Event) -> None:
-        offer(self._followers.get(stream, ()), event)
+        self._offer(stream, event)
 
-
-def offer(followers: Iterable[Follower], event: Event) -> None:
-    for follower in followers:
-        follower.offer(event)
+    def _offer(self, stream: str, event: Event) -> None:
+        """To the followers on this replica."""
+        if event.id:
+            self._recent.add(stream, event.id, event.data)
+        for follower in self._followers.get(stream, ()):
+            follower.offer(event)

@@ -31,12 +31,15 @@ _HEADERS = [
 class Following(BaseModel):
     stream: StreamId
     past: bool = False
+    after: int | None = None
 
 
 class EventStream:
     def __init__(self, replica: Replica, scope: Scope) -> None:
         stream = scope["path"].removeprefix("/streams/").removesuffix("/events")
         query = dict(parse_qsl(scope["query_string"].decode(errors="replace")))
+        if last := dict(scope["headers"]).get(b"last-event-id"):
+            query["after"] = last.decode(errors="replace")
         self._asked = parse(Following, query | {"stream": stream})
         self._replica = replica
         self._unsent: deque[Event] = deque()
@@ -63,13 +66,14 @@ class EventStream:
         admission, channels = self._replica.admission, self._replica.channels
         admission.check_follower()
         admission.followers += 1
-        channels.follow(self._asked.stream, self)
+        after = channels.follow(self._asked.stream, self, self._asked.after)
         watcher = asyncio.create_task(self._watch(receive))
         try:
             await send({"type": "http.response.start", "status": 200, "headers": _HEADERS})
-            self._skipped = True
+            self._skipped, start = True, b"id: %d\n\n" % after
             while not self._over or self._unsent:
-                await send({"type": "http.response.body", "body": self._take(), "more_body": True})
+                body, start = start + self._take(), b""
+                await send({"type": "http.response.body", "body": body, "more_body": True})
                 if not self._over:
                     await self._news.wait()
             await send({"type": "http.response.body"})
@@ -106,4 +110,4 @@ class EventStream:
 def _encode(event: Event) -> bytes:
     if event.kind in ("past", "closed"):
         return b"event: %s\ndata: %s\n\n" % (event.kind.encode(), event.data)
-    return b"data: %s\n\n" % event.data
+    return (b"id: %d\n" % event.id if event.id else b"") + b"data: %s\n\n" % event.data

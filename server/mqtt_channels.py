@@ -12,7 +12,7 @@ from foreact.core.mqtt import ROOT, Broker, read_topic, topic
 from foreact.core.prediction import Alert
 from foreact.core.protocol import ListedStream, Streams
 from foreact.server import metrics
-from foreact.server.channels import Channels, Event, Follower, Sender, offer
+from foreact.server.channels import Channels, Event, Follower, Sender
 
 # No stream's id is written like this, since `topic` escapes a percent sign.
 LISTS = f"{ROOT}/%replicas/"
@@ -22,7 +22,7 @@ FOLLOWED = ("prediction", "past", "closed")
 
 
 class MqttChannels(Channels):
-    """A replica takes from the broker only the streams that it has followers for."""
+    """A replica takes every alert from the broker, and the rest only of streams that it follows."""
 
     def __init__(self, url: str) -> None:
         super().__init__()
@@ -34,7 +34,7 @@ class MqttChannels(Channels):
         metrics.BROKER_DISCONNECTED.set_function(lambda: not self._broker.connected)
 
     async def start(self) -> None:
-        for pattern in (f"{LISTS}+", f"{ROOT}/+/alerts", f"{ROOT}/+/ask"):
+        for pattern in (f"{LISTS}+", *(f"{ROOT}/+/{leaf}" for leaf in ("alerts", "kept", "ask"))):
             self._broker.subscribe(pattern)
         self._broker.start(self._receive, on_connect=self._ask_again)
         self._listing = asyncio.create_task(self._keep_listing())
@@ -51,11 +51,11 @@ class MqttChannels(Channels):
                 streams += Streams.model_validate_json(listing).streams
         return list({each.stream: each for each in (*streams, *super().listed())}.values())
 
-    def follow(self, stream: str, follower: Follower) -> None:
+    def follow(self, stream: str, follower: Follower, after: int | None) -> int:
         if stream not in self._followers:
             for leaf in FOLLOWED:
                 self._broker.subscribe(topic(stream, leaf))
-        super().follow(stream, follower)
+        return super().follow(stream, follower, after)
 
     def unfollow(self, stream: str, follower: Follower) -> None:
         super().unfollow(stream, follower)
@@ -73,14 +73,16 @@ class MqttChannels(Channels):
         return True
 
     def _pass_on(
-        self, sender: Sender, observed: float, alerts: list[Alert], reply: bytes
+        self, sender: Sender, observed: float, alerts: list[Alert], event: Event
     ) -> Awaitable[object] | None:
-        super()._pass_on(sender, observed, alerts, reply)
-        name = self._expecting_echo(sender.stream, "prediction", reply)
+        super()._pass_on(sender, observed, alerts, event)
+        name = self._expecting_echo(sender.stream, "prediction", reply := event.data)
         if not alerts:
             self._broker.publish(name, reply)
             return None
         self._broker.deliver(name, reply)
+        kept = {"from": self._list_topic, "id": event.id, "prediction": orjson.Fragment(reply)}
+        self._broker.deliver(topic(sender.stream, "kept"), orjson.dumps(kept))
         fields = {"observed": observed, "activity": sender.activity, "alerts": alerts}
         message = orjson.dumps(sender.listing() | fields)
         receipt = self._broker.deliver(topic(sender.stream, "alerts"), message)
@@ -118,9 +120,12 @@ class MqttChannels(Channels):
         if leaf == "alerts":
             for alert in fields["alerts"]:
                 self._remember(stream, fields["activity"], fields["observed"], Alert(**alert))
-        elif leaf != "closed" or stream not in self._senders:
-            event = Event("alerts" if fields.get("alerts") else leaf, orjson.dumps(fields))
-            offer(self._followers.get(stream, ()), event)
+        elif leaf == "kept":
+            if fields["from"] != self._list_topic:
+                reply = orjson.dumps(fields["prediction"])
+                self._offer(stream, Event("alerts", reply, int(fields["id"])))
+        elif not fields.get("alerts") and (leaf != "closed" or stream not in self._senders):
+            self._offer(stream, Event(leaf, orjson.dumps(fields)))
         return None
 
     def _ask_again(self) -> None:

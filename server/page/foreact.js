@@ -52,14 +52,16 @@ export function vocabularyOf({ input, actions, parallel, feature_dim }) {
 
 /**
  * The predictions of someone else's stream, until `signal` aborts. It waits for a stream that is
- * not open, and reconnects. `onpast` hears what came before, and `onstatus` hears "connected",
- * "waiting" and "reconnecting".
+ * not open, and reconnects with no alert lost. `onpast` hears what came before, and `onstatus` hears
+ * "connected", "waiting" and "reconnecting".
  */
 export async function* follow({ url, key, stream, signal, onpast = () => {}, onstatus = () => {} }) {
   const path = `streams/${encodeURIComponent(stream)}/events?past=true`;
-  for (let attempt = 0; !signal?.aborted; await pause(attempt++)) {
+  for (let attempt = 0, after = ""; !signal?.aborted; await pause(attempt++)) {
     try {
-      for await (const { event, data } of events({ url, key }, path, signal)) {
+      for await (const { id, event, data } of events({ url, key }, path + after, signal)) {
+        if (id) after = `&after=${id}`;
+        if (!event && !data) continue;
         onstatus(event === "open" || event === "closed" ? "waiting" : "connected");
         if (event !== "open") attempt = 0;
         if (event === "past") onpast(data);
@@ -361,8 +363,8 @@ async function* events(server, path, signal) {
       const blocks = (rest + value).split("\n\n");
       rest = blocks.pop();
       for (const block of blocks) {
-        const { event, data } = Object.fromEntries(block.split("\n").map((line) => line.split(/: ?(.*)/s)));
-        if (data) yield { event, data: JSON.parse(data) };
+        const { id, event, data } = Object.fromEntries(block.split("\n").map((line) => line.split(/: ?(.*)/s)));
+        yield { id, event, data: data && JSON.parse(data) };
       }
     }
   } finally {

@@ -1,3 +1,5 @@
+from concurrent.futures import ThreadPoolExecutor
+
 import pytest
 
 from foreact.clients import Client
@@ -74,6 +76,25 @@ def test_alerts_that_fell_into_an_outage_come_after_it(relay, server, remote, ex
         remote.push(labels=[label])
     relay.server = server
     assert alerts_of([remote.send(labels=SCRIPTED[-1:])]) == alerts_of(expected)
+
+
+def test_a_follower_gets_the_alerts_that_fell_into_its_outage(relay, server, client, expected):
+    with Client(relay.url) as other, ThreadPoolExecutor(1) as pool:
+        predictions, stream = (
+            other.follow("cell"),
+            client.stream(**ASKED, model="scripted", stream="cell"),
+        )
+        first = pool.submit(next, predictions)
+        eventually(lambda: server.metric("foreact_followers"))
+        stream.send(labels=SCRIPTED[:1])
+        found = [first.result()]
+        relay.server = None
+        relay.cut()
+        for label in SCRIPTED[1:]:
+            stream.send(labels=[label])
+        relay.server = server
+        found += [next(predictions) for it in expected[1:] if it.alerts]
+    assert alerts_of(found) == alerts_of(expected)
 
 
 def test_a_watch_stays_raised_over_a_query_and_not_over_a_reset(stream, expected):

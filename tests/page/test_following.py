@@ -4,7 +4,8 @@ from playwright.sync_api import expect
 
 from foreact.runtime import EMBEDDED
 from tests.brokers import brokering
-from tests.page.screen import EXAMPLE, HOSTILE, comes_to, runs
+from tests.page.screen import EXAMPLE, HOSTILE, OUTAGE, comes_to, runs
+from tests.relay import relaying
 from tests.server.talk import stream
 from tests.servers import serving
 
@@ -60,3 +61,20 @@ def test_it_waits_for_a_stream_and_follows_its_batches_resumes_and_resets(visit,
         shows(page, ["take_cup"], send(type="frames", labels=["take_cup"]))
     page.get_by_label("Show").select_option("")
     expect(page.locator("#source")).to_contain_text("example")
+
+
+def test_it_shows_the_alerts_that_fell_into_its_outage(visit, server):
+    watch = [{"name": "egg", "actions": ["fry_egg"], "lead": 8, "threshold": 1e-4}]
+    start = START | {"stream": "away", "watch": watch}
+    with relaying(server) as relay, stream(server, **start) as send:
+        page = visit(f"{relay.url}/?stream=away", tolerating=OUTAGE)
+        shows(page, EXAMPLE[:2], send(type="frames", labels=EXAMPLE[:2]))
+        before = page.locator("#alerts li").count()
+        relay.server = None
+        relay.cut()
+        missed = [send(type="frames", labels=[label]) for label in EXAMPLE[2:70]]
+        relay.server = server
+        shows(page, EXAMPLE[:70], missed[-1])
+        count = sum(len(answer["alerts"]) for answer in missed)
+        expect(page.locator("#alerts li")).to_have_count(min(before + count, 5))
+        expect(page.locator("#alerts")).to_contain_text("began")

@@ -107,6 +107,7 @@ def variant(bundle, folder, number=0, **changes):
 class Events:
     def __init__(self, response):
         self._lines = response.iter_lines()
+        self.last_id = None
 
     def next(self):
         """The name and the data of the next event. A prediction has no name."""
@@ -115,6 +116,7 @@ class Events:
             if not line and "data" in fields:
                 return fields.get("event"), json.loads(fields["data"])
             name, _, fields[name] = line.partition(": ")
+            self.last_id = fields.get("id", self.last_id)
         return None
 
     def until(self, wanted):
@@ -123,9 +125,9 @@ class Events:
 
 
 @contextmanager
-def following(server, name, **query):
+def following(server, name, headers=None, **query):
     url = f"{server.url}/streams/{quote(name, safe='')}/events"
-    with http.stream("GET", url, params=query) as response:
+    with http.stream("GET", url, params=query, headers=headers) as response:
         assert response.headers["content-type"] == "text/event-stream", response.read()
         yield Events(response)
 

@@ -119,3 +119,20 @@ def test_any_replica_shows_any_stream_once_the_broker_is_up(replicas):
         replies.append(talk(labels("mix")))
         assert [near.until(None) for _ in replies] == replies
     eventually(lambda: not listed(other))
+
+
+def test_a_follower_that_comes_back_to_any_replica_gets_the_alerts_that_it_missed(replicas):
+    one, other, port = replicas
+    watch = [{"name": "knife", "actions": ["cut"], "lead": 4, "threshold": 1e-6}]
+    with brokering(port), stream(one, stream="away", watch=watch) as talk:
+        eventually(lambda: listed(other) and not one.metric("foreact_broker_disconnected"))
+        with following(one, "away") as events:
+            first = talk(labels("take"))
+            assert first["alerts"] and events.until(None) == first
+        missed = [talk(labels(name)) for name in ("take", "cut", "cut", "take")]
+        expected = [reply for reply in missed if reply["alerts"]]
+        assert len(expected) == 2
+        for replica in (one, other):
+            with following(replica, "away", {"Last-Event-ID": events.last_id}) as again:
+                expected += [talk(labels("cut")), talk(labels("take"))]
+                assert [again.until(None) for _ in expected] == expected
