@@ -2,15 +2,17 @@
 
 import asyncio
 from collections.abc import Awaitable, Callable
+from contextlib import suppress
 from typing import Any, TypeVar, cast
 
 import numpy as np
 import orjson
-from pydantic import BaseModel, ConfigDict, Field
+from pydantic import BaseModel, ConfigDict, Field, TypeAdapter
 
 from foreact.clients.client import AsyncClient
 from foreact.clients.endpoint import UnavailableError
 from foreact.clients.stream import AsyncStream
+from foreact.core import mqtt
 from foreact.core.errors import ForeactError, InputError, parse, quoted
 from foreact.core.input.intake import DEFAULT_GAP
 from foreact.core.input.timestamps import check_times
@@ -23,9 +25,11 @@ MAX_WAITING_BYTES = 64 << 20
 MAX_FRAMES = 10_000
 MAX_STEPS = 10_000
 IDLE_SECONDS = 600.0
+DRAIN_SECONDS = 5.0
 BOOKKEEPING_BYTES = 200
 
 Result = TypeVar("Result")
+_NAMES = TypeAdapter(frozenset[str])
 
 
 class FramesMessage(BaseModel):
@@ -58,7 +62,7 @@ class Bridge:
     ) -> None:
         self.client, self.model, self.fps = client, model, fps
         self.max_gap, self.question = max_gap, question
-        self._broker = broker
+        self.broker = broker
         self._inboxes: dict[str, asyncio.Queue[tuple[str, bytes]]] = {}
         self._waiting_bytes = 0
         self._stopping = False
@@ -66,19 +70,28 @@ class Bridge:
     async def run(self) -> None:
         """Until it is cancelled."""
         async with asyncio.TaskGroup() as self._tasks:
-            self._broker.subscribe(f"{ROOT}/+/frames")
-            self._broker.start(self._receive)
+            # In this order, so that what the last bridge left comes before any frame.
+            for leaf in ("raised", "frames"):
+                self.broker.subscribe(f"{ROOT}/+/{leaf}")
+            self.broker.start(self._receive)
             try:
                 await asyncio.Event().wait()
             finally:
                 self._stopping = True
-                await self._broker.close()
+                with suppress(TimeoutError):
+                    async with asyncio.timeout(DRAIN_SECONDS):
+                        await asyncio.gather(*(inbox.join() for inbox in self._inboxes.values()))
+                await self.broker.close()
 
     def _receive(self, topic: str, payload: bytes, retained: bool) -> None:
-        name, size = read_topic(topic)[0], len(payload) + BOOKKEEPING_BYTES
+        (name, leaf), size = read_topic(topic), len(payload) + BOOKKEEPING_BYTES
         if self._stopping:
             return
-        if retained:
+        if leaf == "raised":
+            if retained and name not in self._inboxes and len(self._inboxes) < MAX_STREAMS:
+                with suppress(ValueError):
+                    self._begin(name, _NAMES.validate_json(payload))
+        elif retained:
             log.warning("the retained message on %s is old, and is passed over", quoted(topic))
         elif len(payload) > MAX_MESSAGE_BYTES:
             self._refuse(topic, "too_large", f"expected at most {MAX_MESSAGE_BYTES} bytes")
@@ -88,21 +101,25 @@ class Bridge:
             self._refuse(topic, "busy", f"the bridge has its limit of {MAX_STREAMS} streams")
         else:
             if name not in self._inboxes:
-                self._inboxes[name] = asyncio.Queue()
-                self._tasks.create_task(self._carry(name))
+                self._begin(name, frozenset())
             self._waiting_bytes += size
             self._inboxes[name].put_nowait((topic, payload))
 
-    async def _carry(self, name: str) -> None:
+    def _begin(self, name: str, raised: frozenset[str]) -> None:
+        self._inboxes[name] = asyncio.Queue()
+        self._tasks.create_task(self._carry(name, raised))
+
+    async def _carry(self, name: str, raised: frozenset[str]) -> None:
         """One stream's messages, in order, until it falls silent or has failed to open."""
-        inbox, source = self._inboxes[name], BridgedStream(self, name)
+        inbox, source = self._inboxes[name], BridgedStream(self, name, raised)
         try:
-            while source.stream is not None or not inbox.empty():
+            while source.stream is not None or source.raised or not inbox.empty():
                 try:
                     async with asyncio.timeout(max(IDLE_SECONDS, self.max_gap or 0)):
                         topic, payload = await inbox.get()
                 except TimeoutError:
                     if inbox.empty():
+                        source.note_raised(frozenset())
                         break
                     continue
                 try:
@@ -112,21 +129,25 @@ class Bridge:
                 except Exception:
                     log.exception("a message on %s failed", quoted(topic))
                     self._refuse(topic, "internal", "the bridge failed; its log says why")
+                if source.stream is not None:
+                    source.note_raised(source.stream.raised)
                 self._waiting_bytes -= len(payload) + BOOKKEEPING_BYTES
+                inbox.task_done()
         finally:
             del self._inboxes[name]
             await source.close()
 
     def _refuse(self, topic: str, code: str, message: str) -> None:
         answer_topic = topic.removesuffix("frames") + "error"
-        self._broker.publish(answer_topic, orjson.dumps(failure(code, message)))
+        self.broker.publish(answer_topic, orjson.dumps(failure(code, message)))
 
 
 class BridgedStream:
     """What the messages on one topic have set, and the server's stream for them."""
 
-    def __init__(self, bridge: Bridge, name: str) -> None:
+    def __init__(self, bridge: Bridge, name: str, raised: frozenset[str]) -> None:
         self.stream: AsyncStream | None = None
+        self.raised = raised
         self._bridge, self._name = bridge, name
         self._model, self._fps, self._question = bridge.model, bridge.fps, bridge.question
 
@@ -142,6 +163,12 @@ class BridgedStream:
             await patiently(lambda: stream.truth(truth))
         if message.reset:
             await patiently(stream.reset)
+
+    def note_raised(self, raised: frozenset[str]) -> None:
+        """The broker keeps them for the next bridge, which must not raise them again."""
+        if raised != self.raised:
+            self.raised, names = raised, orjson.dumps(sorted(raised)) if raised else b""
+            self._bridge.broker.deliver(mqtt.topic(self._name, "raised"), names, retain=True)
 
     async def close(self) -> None:
         stream, self.stream = self.stream, None
@@ -162,9 +189,11 @@ class BridgedStream:
         same_input = (model, fps) == (self._model, self._fps)
         if stream is None or not same_input or (question != self._question and not stream.observed):
             options: dict[str, Any] = {"model": model, "fps": fps, "max_gap": bridge.max_gap}
-            stream = await patiently(
-                lambda: bridge.client.stream(stream=self._name, **options, **question)
-            )
+            options |= {
+                "raised": parse(Question, question).with_raised(self.raised).raised,
+                **question,
+            }
+            stream = await patiently(lambda: bridge.client.stream(stream=self._name, **options))
             await self.close()
         elif question != self._question:
             await patiently(lambda: stream.query(**question))

@@ -24,22 +24,29 @@ def site(trained):
         replicas = [stack.enter_context(serving(trained, options=options)) for _ in range(2)]
         relay = stack.enter_context(relaying(replicas[0]))
         client, heard = stack.enter_context(subscribed(port, "foreact/#"))
-        bridge = subprocess.Popen([*FOREACT, "bridge", *options, "--url", relay.url])
-        stack.callback(bridge.kill)
+        bridges = []
 
         def send(stream, message):
             payload = message if isinstance(message, bytes) else json.dumps(message)
             client.publish(topic(stream, "frames"), payload, qos=1)
 
         def on(stream, leaf):
-            return [json.loads(data) for name, data in heard if name == topic(stream, leaf)]
+            return [json.loads(data or "[]") for name, data in heard if name == topic(stream, leaf)]
 
-        eventually(
-            lambda: send("probe", {"labels": ["cut"], "fps": 1}) or on("probe", "prediction")
+        def start_bridge():
+            bridges.append(subprocess.Popen([*FOREACT, "bridge", *options, "--url", relay.url]))
+            stack.callback(bridges[-1].kill)
+            probe = f"probe{len(bridges)}"
+            eventually(
+                lambda: send(probe, {"labels": ["cut"], "fps": 1}) or on(probe, "prediction")
+            )
+
+        start_bridge()
+        yield SimpleNamespace(
+            send=send, on=on, replicas=replicas, relay=relay, bridges=bridges, start=start_bridge
         )
-        yield SimpleNamespace(send=send, on=on, replicas=replicas, relay=relay)
-        bridge.terminate()
-        assert bridge.wait(60) == 0
+        bridges[-1].terminate()
+        assert bridges[-1].wait(60) == 0
 
 
 def test_a_subscriber_gets_each_alert_once_though_a_replica_is_killed(site, trained):
@@ -63,6 +70,27 @@ def test_a_subscriber_gets_each_alert_once_though_a_replica_is_killed(site, trai
     assert [(alert["name"], alert["state"]) for alert in alerts] == alerts_of(expected)
     assert site.replicas[0].process.poll() is not None
     assert not site.on(name, "error")
+
+
+@pytest.mark.parametrize("end", ["terminate", "kill"])
+def test_a_restarted_bridge_ends_a_raised_watch_and_does_not_raise_it_again(site, trained, end):
+    raising = next(it for it in unbroken(load(trained)) if ("mix", "raised") in alerts_of([it]))
+    seen = SCRIPTED[: int(raising.observed)]
+
+    def states_after(labels):
+        before = len(site.on(end, "prediction"))
+        site.send(end, {"labels": labels, "fps": 1, "watch": WATCH[1:2]})
+        eventually(lambda: len(site.on(end, "prediction")) > before)
+        return [alert["state"] for alert in site.on(end, "prediction")[-1]["alerts"]]
+
+    assert states_after(seen) == ["raised"]
+    eventually(lambda: site.on(end, "raised") == [["mix"]])
+    getattr(site.bridges[-1], end)()
+    site.bridges[-1].wait(60)
+    site.start()
+    assert states_after(seen) == []
+    assert states_after(["mix"]) == ["began"]
+    eventually(lambda: site.on(end, "raised") == [["mix"], []])
 
 
 def test_a_bad_message_gets_an_error_and_its_stream_goes_on(site, trained):
