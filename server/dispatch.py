@@ -29,7 +29,7 @@ _REQUEST_ID = re.compile(rb"[\w.:-]{1,64}")
 
 class Dispatcher:
     def __init__(self, replica: Replica) -> None:
-        self.conversations: set[Conversation] = set()
+        self.conversations: dict[WebSocket, Conversation] = {}
         self._replica = replica
         self._routes: ASGIApp = make_routes(replica)
         self._ids = map(f"{os.urandom(4).hex()}-{{}}".format, itertools.count(1))
@@ -77,13 +77,13 @@ class Dispatcher:
         if socket.accept([("x-request-id", request_id)]):
             _requests("/stream", 101).inc()
             conversation = Conversation(replica, socket, request_id, access.bearer(headers))
-            self.conversations.add(conversation)
+            self.conversations[socket] = conversation
             replica.admission.sockets += 1
             try:
                 await conversation.run()
             finally:
                 replica.admission.sockets -= 1
-                self.conversations.remove(conversation)
+                del self.conversations[socket]
 
     def _request_id(self, headers: dict[bytes, bytes]) -> str:
         offered = headers.get(b"x-request-id")

@@ -3,7 +3,6 @@
 Nothing is stored until a message has wholly succeeded.
 """
 
-import time
 from typing import Any
 
 import numpy as np
@@ -22,8 +21,6 @@ from foreact.server.loaded_model import LIVE_STEPS, LoadedModel
 from foreact.server.replica import Replica
 
 LIGHT_NUMBERS = 1 << 14
-PATIENT_SECONDS = 0.1
-"""A client whose steps come faster may be sending each as soon as it has a reply."""
 
 _NO_STEPS = np.empty(0, np.intp)
 
@@ -36,7 +33,7 @@ class OpenStream:
         self._vocabulary = loaded.vocabulary(start.vocabulary)
         self._forecaster = Forecaster(loaded.engine, loaded.asked(start.question, self._vocabulary))
         pooler = Pooler.of(info, Timing(fps=start.fps, offset=start.offset), pooled=start.pooled)
-        self._pooled, self._stepped = start.pooled, time.monotonic()
+        self._pooled = start.pooled
         self.width = info.step_dim if start.pooled else info.feature_dim
         """The numbers in a binary frame."""
         if self._vocabulary is not None:
@@ -146,9 +143,7 @@ class OpenStream:
             stop = pooler.step_of(pooler.frames)
             answer = before.frames >= self._answer_from or stop > pooler.step_of(self._answer_from)
             job = self._forecaster.job(observation, answer=answer)
-            stepped, self._stepped = self._stepped, time.monotonic()
-            live, patient = len(steps) <= LIVE_STEPS, self._stepped - stepped > PATIENT_SECONDS
-            await self._scheduler.submit(self.loaded, job, live=live, patient=patient)
+            await self._scheduler.submit(self.loaded, job, live=len(steps) <= LIVE_STEPS)
             if (prediction := self._forecaster.commit(job)) is not None:
                 self._scorecard.note(prediction)
             if self.sender is not None and info.input == "labels":

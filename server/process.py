@@ -12,6 +12,7 @@ import time
 from collections.abc import Callable
 from contextlib import suppress
 from functools import partial
+from itertools import islice
 from types import FrameType
 from typing import Any
 
@@ -33,6 +34,8 @@ from foreact.server.websocket import ReadBudget, WebSocket
 MAX_UNSENT_BYTES = 128 << 20
 GARBAGE_OBJECTS = 20_000
 REVIEW_SECONDS = 0.5
+CALM_SHARE, CALM_FEW = 8, 256
+"""A review takes in one calm socket of so many, but at least a few: all would stall the streams."""
 FOLLOW_SECONDS = 0.5
 # Above nginx's 60 s, so that the proxy never reuses a connection just as it closes.
 KEEP_ALIVE_SECONDS = 75
@@ -58,12 +61,13 @@ class _Server(uvicorn.Server):
     def __init__(self, replica: Replica) -> None:
         self._dispatcher = dispatcher = Dispatcher(replica)
         self._budget = ReadBudget()
+        self._calm: dict[WebSocket, None] = {}
         config = uvicorn.Config(
             _for_other_sites(dispatcher.request, replica.settings.allow_hosts),
             interface="asgi3",
             lifespan="off",
             http=Http,
-            ws=partial(WebSocket, dispatcher.socket, self._budget),  # type: ignore[arg-type]
+            ws=partial(WebSocket, dispatcher.socket, self._budget, self._calm),  # type: ignore[arg-type]
             log_config=None,
             log_level="warning",
             access_log=False,
@@ -122,7 +126,7 @@ class _Server(uvicorn.Server):
             await asyncio.sleep(0.02)
 
     def _all_answered(self) -> bool:
-        for conversation in self._dispatcher.conversations:
+        for conversation in self._dispatcher.conversations.values():
             conversation.dismiss(Close.RECONNECT, "draining")
         admission = self._replica.admission
         return not (admission.sockets or admission.requests or admission.followers)
@@ -137,21 +141,23 @@ class _Server(uvicorn.Server):
     async def _review(self) -> None:
         while True:
             await asyncio.sleep(REVIEW_SECONDS)
-            now = time.monotonic()
-            for conversation in self._dispatcher.conversations:
-                conversation.review(now)
-            for each in self.server_state.connections:
-                if isinstance(each, WebSocket | Http):
-                    each.review(now, self._replica.limits.transfer_seconds)
-            self._drop_slow_readers(now)
+            now, calm = time.monotonic(), self._calm
+            for longest in list(islice(calm, max(len(calm) // CALM_SHARE, CALM_FEW))):
+                del calm[longest]
+            connections: set[Any] = self.server_state.connections.difference(calm)
+            for each in connections:
+                if conversation := self._dispatcher.conversations.get(each):
+                    conversation.review(now)
+                each.review(now, self._replica.limits.transfer_seconds)
+            self._drop_slow_readers(connections, now)
             if self._budget.burst_ended():
                 await asyncio.to_thread(return_memory)
 
-    def _drop_slow_readers(self, now: float) -> None:
+    def _drop_slow_readers(self, connections: set[Any], now: float) -> None:
         """The deadline of every send, and the bound on all that is unsent. A polite close would
         wait behind the unsent bytes."""
         unsent = []
-        for connection in self.server_state.connections:
+        for connection in connections:
             transport = connection.transport
             if size := transport.get_write_buffer_size():
                 before, since = self._unsent.get(transport, (size, now))

@@ -1,5 +1,8 @@
 """One batch at a time, of whatever queued while the last one ran.
 
+A batch is far cheaper than its jobs alone, so it waits a moment to be as large as those before it.
+A lone caller never waits, and nor do callers who all send again as soon as they are answered.
+
 A batch that is known to be short runs on the event loop, where it needs no hand-off. Any other runs
 in a thread, so that pings and probes go on.
 """
@@ -25,9 +28,9 @@ MAX_BEGUN = 16
 """Jobs hold their parts until they finish, so only this many take turns. The rest wait."""
 MAX_PARSED = 4
 SHORT_SECONDS = 0.02
-PACE_DECAY = 0.9
+DECAY = 0.9
 GATHER_SECONDS = 0.002
-"""For each job of a live batch, the next may wait so long from its start, up to the most."""
+"""For each job of a batch, the next may wait so long from its start, up to the most."""
 MOST_GATHER_SECONDS = 0.01
 
 
@@ -48,6 +51,10 @@ class Lane:
         self.name = name
         self.calls = calls
         self.tickets: deque[Ticket] = deque()
+        self.usual = 0
+        """The jobs in its largest recent batch."""
+        self.due = 0.0
+        """When it stops waiting for as many."""
         self.waited = metrics.QUEUE_SECONDS.labels(name).observe
         self.ran = metrics.INFERENCE_SECONDS.labels(name).observe
         self.batched = metrics.BATCH_SIZE.labels(name).observe
@@ -65,6 +72,8 @@ class Lane:
             if not ticket.future.cancelled():
                 batch.append(ticket)
                 room -= ticket.weight
+        self.usual = max(len(batch), int(self.usual * DECAY))
+        self.due = time.monotonic() + min(len(batch) * GATHER_SECONDS, MOST_GATHER_SECONDS)
         return batch
 
 
@@ -78,7 +87,7 @@ class Scheduler:
         self._running = 0
         self._progressed = math.inf
         self._work = asyncio.Event()
-        self._gather_until = 0.0
+        self._alarm: asyncio.TimerHandle | None = None
 
     @property
     def depth(self) -> int:
@@ -89,22 +98,18 @@ class Scheduler:
         """For how long work has waited while no batch finished."""
         return max(time.monotonic() - self._progressed, 0)
 
-    def submit(
-        self, loaded: LoadedModel, job: Job, *, live: bool, patient: bool = False
-    ) -> asyncio.Future[Job]:
-        """The finished job, or its error. Cancelling the future drops the work that is left.
-
-        Only while all jobs are live and `patient` does a batch wait for more of them.
-        """
+    def submit(self, loaded: LoadedModel, job: Job, *, live: bool) -> asyncio.Future[Job]:
+        """The finished job, or its error. Cancelling the future drops the work that is left."""
         future: asyncio.Future[Job] = asyncio.Future()
         now, weight = time.monotonic(), job.weight
         lane = self.live if live and loaded.is_light(job, weight) else self.bulk
-        if not patient or lane is self.bulk:
-            self._gather_until = 0
         lane.tickets.append(Ticket(loaded, job, weight, now, future))
-        if not self._work.is_set():
+        if now < self._progressed:
             self._progressed = now
+        if len(lane.tickets) >= lane.usual or now >= lane.due:
             self._work.set()
+        elif self._alarm is None:
+            self._alarm = future.get_loop().call_later(lane.due - now, self._work.set)
         return future
 
     @asynccontextmanager
@@ -120,15 +125,15 @@ class Scheduler:
         live, bulk = self.live, self.bulk
         while True:
             await self._work.wait()
-            while time.monotonic() < self._gather_until and len(live.tickets) < MAX_BATCH:
-                await asyncio.sleep(0.001)
             while live.tickets or bulk.tickets:
                 for lane in (live, bulk):
                     if lane.tickets:
                         await self._turn(lane)
                         if live.tickets or bulk.tickets:
                             await _let_sockets_in()
-            self._progressed = math.inf
+            if self._alarm is not None:
+                self._alarm.cancel()
+            self._progressed, self._alarm = math.inf, None
             self._work.clear()
 
     async def _turn(self, lane: Lane) -> None:
@@ -139,15 +144,13 @@ class Scheduler:
         models = {ticket.loaded for ticket in batch}
         paces = {loaded: loaded.pace.get(lane.name, 2 * SHORT_SECONDS) for loaded in models}
         began = time.monotonic()
-        if lane is self.live:
-            self._gather_until = began + min(len(batch) * GATHER_SECONDS, MOST_GATHER_SECONDS)
         try:
             if max(paces.values()) < SHORT_SECONDS:
                 seconds = _run(batch)
             else:
                 seconds = await asyncio.to_thread(_run, batch)
             for loaded, pace in paces.items():
-                loaded.pace[lane.name] = max(seconds, pace * PACE_DECAY)
+                loaded.pace[lane.name] = max(seconds, pace * DECAY)
         except Exception:
             await self._isolate(batch)
         self._running = 0

@@ -73,7 +73,10 @@ class ReadBudget:
 
 
 class WebSocket(asyncio.BufferedProtocol):
-    """`handle` runs as a task once the handshake has arrived, and must `accept` or `reject` it."""
+    """`handle` runs as a task once the handshake has arrived, and must `accept` or `reject` it.
+
+    It is in `calm` while it has no deadline nearer than a ping's, and needs a `review` only seldom.
+    """
 
     transport: asyncio.Transport
     request: Request
@@ -82,11 +85,12 @@ class WebSocket(asyncio.BufferedProtocol):
         self,
         handle: Callable[["WebSocket"], Coroutine[Any, Any, None]],
         budget: ReadBudget,
+        calm: dict["WebSocket", None],
         *,
         server_state: Any,
         **_: object,
     ) -> None:
-        self._handle, self._budget, self._server = handle, budget, server_state
+        self._handle, self._budget, self._calm, self._server = handle, budget, calm, server_state
         # No extension: each socket's compressor would hold more memory than its stream's state.
         self._framing = ServerProtocol(max_size=MAX_MESSAGE_BYTES)
         self._loop = asyncio.get_running_loop()
@@ -148,6 +152,7 @@ class WebSocket(asyncio.BufferedProtocol):
     def close(self, code: int, reason: str) -> None:
         """Read on until the client agrees: closing on unread input can destroy sent replies."""
         self.end()
+        self._stir()
         self._inbox.clear()
         self._release(self._held - self._arriving)
         self._in_hand, self._heard = 0, time.monotonic()
@@ -180,6 +185,8 @@ class WebSocket(asyncio.BufferedProtocol):
             self._pinged = True
             self._framing.send_ping(b"")
             self._flush()
+        elif not self.transport.get_write_buffer_size():
+            self._calm[self] = None
 
     def pace_reading(self) -> None:
         """Read unless a message is waiting, the client reads nothing, or there is no room."""
@@ -191,6 +198,7 @@ class WebSocket(asyncio.BufferedProtocol):
             wanted = not whole and self._budget.allows(self)
         if wanted != self._reading:
             self._reading = wanted
+            self._stir()
             (self.transport.resume_reading if wanted else self.transport.pause_reading)()
 
     def connection_made(self, transport: asyncio.BaseTransport) -> None:
@@ -238,6 +246,7 @@ class WebSocket(asyncio.BufferedProtocol):
 
     def connection_lost(self, exc: Exception | None) -> None:
         self._server.connections.discard(self)
+        self._stir()
         self._budget.waiting.pop(self, None)
         # What came before a proper close is still taken, though no reply can reach the client.
         if self._framing.close_rcvd is None:
@@ -259,6 +268,7 @@ class WebSocket(asyncio.BufferedProtocol):
 
     def _parse(self, data: memoryview) -> bool:
         """Whether `data` completed a message."""
+        self._stir()
         framing, completed = self._framing, False
         framing.receive_data(data)  # type: ignore[arg-type]
         for frame in framing.events_received():
@@ -293,6 +303,11 @@ class WebSocket(asyncio.BufferedProtocol):
             self._hold(size)
             self._waited = self._transferred = 0.0
             self._wake()
+
+    def _stir(self) -> None:
+        if self in self._calm:
+            del self._calm[self]
+            self._reviewed = time.monotonic()
 
     def _cut(self, reason: str) -> None:
         metrics.REJECTIONS.labels(reason).inc()

@@ -24,10 +24,10 @@ def run(bundle):
         scheduler = Scheduler()
         running = asyncio.create_task(scheduler.run())
 
-        def submit(steps, *, live=True, question=LIGHT, patient=False):
+        def submit(steps, *, live=True, question=LIGHT):
             observation = Observation(frames(steps), None, steps)
             job = Forecaster(loaded.engine, question).job(observation)
-            return scheduler.submit(loaded, job, live=live and steps == 1, patient=patient)
+            return scheduler.submit(loaded, job, live=live and steps == 1)
 
         submit.scheduler = scheduler
         await asyncio.wait_for(scenario(submit), 60)
@@ -66,15 +66,20 @@ def test_a_light_step_overtakes_heavy_questions(run):
     run(scenario)
 
 
-def test_patient_steps_are_gathered_until_another_comes(run, monkeypatch):
-    for name in ("GATHER_SECONDS", "MOST_GATHER_SECONDS"):
-        monkeypatch.setattr(scheduling, name, 600)
+@pytest.mark.parametrize("steps", [1, 5])
+def test_a_batch_waits_to_be_as_large_as_the_last_but_only_so_long(run, monkeypatch, steps):
+    def wait_at_most(seconds):
+        for name in ("GATHER_SECONDS", "MOST_GATHER_SECONDS"):
+            monkeypatch.setattr(scheduling, name, seconds)
 
     async def scenario(submit):
-        await submit(1, patient=True)
-        waiting = submit(1, patient=True)
-        assert not (await asyncio.wait([waiting], timeout=0.1))[0]
-        await submit(1)
-        assert waiting.done()
+        wait_at_most(600)
+        for callers in (1, 1, 3, 3):
+            await asyncio.gather(*(submit(steps) for _ in range(callers)))
+        early = [submit(steps), submit(steps)]
+        assert not (await asyncio.wait(early, timeout=0.1))[0]
+        wait_at_most(0.1)
+        await asyncio.gather(*early, submit(steps))
+        await submit(steps)
 
     run(scenario)
