@@ -52,9 +52,9 @@ class Scorecard:
             position = bisect_left(starts, time) - 1
             if position < 0 or segments[position].end < time:
                 waiting.append(claim)
-            elif (truth := segments[position].action) != UNLABELLED:
+            elif (truth := segments[position].action.casefold()) != UNLABELLED:
                 labels = self._model, _BUCKETS[bisect_left(_EDGES, horizon)]
                 metrics.SCORED.labels(*labels).inc()
-                metrics.CORRECT.labels(*labels, "model").inc(action == truth)
-                metrics.CORRECT.labels(*labels, "repeat").inc(repeat == truth)
+                metrics.CORRECT.labels(*labels, "model").inc(action.casefold() == truth)
+                metrics.CORRECT.labels(*labels, "repeat").inc(repeat.casefold() == truth)
         self._claims = waiting

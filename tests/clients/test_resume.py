@@ -235,6 +235,21 @@ def test_a_client_that_came_before_the_first_model_finds_it(tmp_path, paths):
         assert client.anticipate(**asked).model == "cook"
 
 
+@pytest.mark.parametrize("jump", [9, 3600])
+def test_a_wild_time_leaves_a_recording_whole(tmp_path, paths, jump):
+    with (
+        serving(paths["features"], options=["--record", tmp_path]) as server,
+        Client(server.url) as client,
+        client.stream(fps=1, horizon=9) as stream,
+    ):
+        for count, frame in enumerate(FRAMES[:30]):
+            stream.send([frame], times=[count + jump * (count == 5)])
+        stream.truth([{"action": "cut", "start": 0, "end": 30}])
+        stream.reset()
+    [labelled] = (it for it in read_dataset(tmp_path, split="all").train if it.ended)
+    np.testing.assert_allclose(labelled.features(), FRAMES[:30], atol=1e-3)
+
+
 def test_a_recording_has_each_step_once_and_an_activity_for_each_reset(tmp_path, paths):
     with (
         serving(paths["features"], options=["--record", tmp_path]) as server,

@@ -41,7 +41,7 @@ def test_truth_scores_each_earlier_prediction_once_beside_repeat(server, score, 
         ]
         right = sum(one["action"] == label for one, label in zip(said, labels[3:], strict=False))
         for _ in range(2):
-            assert talk(truth(("cut", 6, 12), ("take", 0, 6))) == {"type": "ack", "frames": 12}
+            assert talk(truth(("Cut", 6, 12), ("take", 0, 6))) == {"type": "ack", "frames": 12}
             assert score() == [9, right, 6]
 
 
