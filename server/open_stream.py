@@ -133,7 +133,7 @@ class OpenStream:
         info, before = self._info, self._pooler
         features, labels = self.loaded.named(features, labels, self._vocabulary)
         frames = check_frames(info, features, labels, pooled=self._pooled)
-        pooler, steps = before.take(frames, keep=info.context_steps)
+        pooler, steps = before.take(frames, keep=info.context_steps, gaps=False)
         prediction = None
         if len(steps) or partial is not None:
             observation = Observation(steps, pooler.partial, pooler.observed)

@@ -61,7 +61,7 @@ def observe_window(
         raise InputError("fps is required with features and labels: say how many come a second")
     pooler = Pooler.of(model, parse(Timing, {"fps": fps, "offset": offset}), pooled=pooled)
     frames = check_frames(model, features, labels, pooled=pooled)
-    return pooler.push(frames, keep=model.context_steps)[1]
+    return pooler.push(frames, keep=model.context_steps, gaps=hasattr(features, "mask"))[1]
 
 
 def _expect_one(**choices: object) -> None:

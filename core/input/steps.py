@@ -32,6 +32,11 @@ def exact(number: float) -> Fraction:
     return Fraction(number).limit_denominator(1_000_000)
 
 
+@lru_cache(maxsize=256)
+def _rate(fps: float, step: float) -> tuple[int, int]:
+    return (exact(fps) * exact(step)).as_integer_ratio()
+
+
 def check_rate(model: Signature, fps: float) -> None:
     """Spread and pitch change with the rate, so only a mean can be taken at any rate."""
     if len(model.statistics) > 1 and abs(fps / model.fps - 1) > RATE_TOLERANCE + 1e-9:
@@ -90,9 +95,8 @@ class Pooler(NamedTuple):
                 )
             return cls(1 / model.step, (1, 1), (), timing.offset)
         check_rate(model, timing.fps)
-        rate = (exact(timing.fps) * exact(model.step)).as_integer_ratio()
         statistics = model.statistics if model.input == "features" else ()
-        return cls(timing.fps, rate, statistics, timing.offset)
+        return cls(timing.fps, _rate(timing.fps, model.step), statistics, timing.offset)
 
     def at(self, frame: int) -> "Pooler":
         """A pooler of the same kind that begins at `frame` and has seen nothing."""
@@ -121,18 +125,25 @@ class Pooler(NamedTuple):
             return self._row()
         return describe(np.concatenate([self.earlier[-lacking:], self.held])[None], self.statistics)
 
-    def push(self, frames: Rows, *, keep: int | None = None) -> tuple["Pooler", Observation]:
+    def push(
+        self, frames: Rows, *, keep: int | None = None, gaps: bool = True
+    ) -> tuple["Pooler", Observation]:
         """Take at least one frame. With `keep`, only so many of the newest steps are given."""
-        pooler, steps = self.take(frames, keep=keep)
+        pooler, steps = self.take(frames, keep=keep, gaps=gaps)
         return pooler, Observation(steps, pooler.partial, pooler.observed)
 
     def take(
-        self, frames: Rows, numbers: Numbers | None = None, *, keep: int | None = None
+        self,
+        frames: Rows,
+        numbers: Numbers | None = None,
+        *,
+        keep: int | None = None,
+        gaps: bool = True,
     ) -> tuple["Pooler", Rows]:
         """`push`, for only the steps. Frames read off a clock have `numbers`, which may skip or
-        repeat; the others are counted."""
+        repeat; the others are counted. Without `gaps`, none is missing, which spares a search."""
         after = self.frames + len(frames) if numbers is None else int(numbers[-1]) + 1
-        if frames.ndim == 2 and math.isnan((flat := frames.ravel("K")).item(flat.argmin())):
+        if gaps and frames.ndim == 2 and math.isnan(frames.min()):
             if any(rows is not None and rows.ndim == 1 for rows in (self.last, self.held)):
                 return self.widened(frames.shape[1]).take(frames, numbers, keep=keep)
             present = ~np.isnan(frames).any(1)
@@ -151,7 +162,7 @@ class Pooler(NamedTuple):
             # From the last step with a frame before those kept, which they may have to repeat.
             start = self.first_frame(self.step_of(self.first_frame(stop - keep) - 1))
             if start > self.frames:
-                return self.at(start).take(frames[start - self.frames :], keep=keep)
+                return self.at(start).take(frames[start - self.frames :], keep=keep, gaps=False)
 
         ends = [self.first_frame(step + 1) for step in range(first, stop)]
         if numbers is None:
