@@ -1,19 +1,15 @@
 """A network's three methods as functions of flat tensors, the form that the runtime calls."""
 
 from collections.abc import Sequence
-from pathlib import Path
 from typing import Any
 
 import numpy as np
 import torch
 from torch import Tensor, nn
 
-from foreact.core.manifest import Manifest
 from foreact.core.rows import Floats
-from foreact.model.card import Card, load_deployed
+from foreact.model.card import Card
 from foreact.model.deployed import Deployed
-from foreact.runtime import Model
-from foreact.runtime.engine import Engine
 
 # Distinct and above 1, or the exporter would tie sizes together or fix them.
 STREAMS, STEPS, HORIZONS, TIMES = 2, 7, 3, 5
@@ -85,10 +81,3 @@ def describe(card: Card, deployed: Deployed) -> dict[str, Any]:
     """The fields of its manifest, but for the name, the version and the files."""
     own = {name: getattr(deployed, name) for name in ("rings", "footprint", "tensors", "knots")}
     return card.signature.model_dump() | card.model_dump(exclude={"format", "signature"}) | own
-
-
-def load_eager(run: Path) -> Model:
-    """A run or a bundle as a `Model` that computes in plain torch, with no export."""
-    card, deployed = load_deployed(run)
-    manifest = Manifest(**describe(card, deployed), name="eager", version="0", files={})
-    return Model(Engine(manifest, EagerBackend(Graphs(deployed))))

@@ -87,6 +87,12 @@ def untrained_run(folder, family="tos", preset="online", input="labels", **setti
 
 def eager(run):
     """A run as a `Model` that computes in plain torch, which spares a test the export."""
-    from foreact.export.graphs import load_eager
+    from foreact.core.manifest import Manifest
+    from foreact.export.graphs import EagerBackend, Graphs, describe
+    from foreact.model.card import load_deployed
+    from foreact.runtime import Model
+    from foreact.runtime.engine import Engine
 
-    return load_eager(run)
+    card, deployed = load_deployed(run)
+    manifest = Manifest(**describe(card, deployed), name="eager", version="0", files={})
+    return Model(Engine(manifest, EagerBackend(Graphs(deployed))))
