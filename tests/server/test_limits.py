@@ -6,6 +6,7 @@ import pytest
 from websockets.exceptions import ConnectionClosed
 
 from foreact.server.http import MAX_HEAD_BYTES
+from foreact.server.process import CALM_FEW
 from tests.server.talk import (
     FEATURES,
     frames,
@@ -124,3 +125,10 @@ def test_streams_are_limited_by_their_state_and_their_silence(bundle):
         assert 5 <= len(talks) <= 7
         assert server.metric("foreact_stream_state_bytes") <= 1 << 20
         assert {talk.closed() for talk in (mute, *talks)} == {(1012, "idle")}
+
+
+def test_more_streams_than_one_review_takes_in_are_all_closed_when_idle(bundle):
+    options = ["--idle-seconds", 2]
+    with serving(bundle(input="features"), options=options) as server, ExitStack() as stack:
+        talks = [stack.enter_context(stream(server)) for _ in range(CALM_FEW + 50)]
+        assert {talk.closed() for talk in talks} == {(1012, "idle")}
