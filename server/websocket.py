@@ -179,10 +179,10 @@ class WebSocket(asyncio.BufferedProtocol):
             in_the_way = self._budget.waiting and silent > PAUSE_SHARE * transfer_seconds
             if in_the_way or self._transferred > transfer_seconds:
                 self._cut("timeout")
-        elif silent > 2 * PING_SECONDS:
+        elif silent > PING_SECONDS and self._pinged:
             self.transport.abort()
-        elif silent > PING_SECONDS and not self._pinged:
-            self._pinged = True
+        elif silent > PING_SECONDS:
+            self._heard, self._pinged = now, True
             self._framing.send_ping(b"")
             self._flush()
         elif not self.transport.get_write_buffer_size():
