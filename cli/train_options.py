@@ -40,7 +40,7 @@ class TrainOptions:
     noise: Annotated[
         float | None,
         Option(
-            help="The share of time at which live input will be wrong. [default: 0.3; labels: 0.05]"
+            help="The share of time at which live input will be wrong. [default: from the data]"
         ),
     ] = None
     config: Annotated[Path | None, Option(help="A TOML file of settings.", dir_okay=False)] = None

@@ -17,7 +17,11 @@ from foreact.core.manifest import Ring
 from foreact.model.inputs import Normaliser, principal_axes
 from foreact.model.network import State
 
-SECONDS = 4.0
+SECONDS = 6.0
+STILL = 1e-7
+"""Features whose mean squared move is below this have stopped."""
+OFTEN = 0.03
+"""Features that stop for a larger share of the time do so in normal work."""
 AXES = 48
 RANKS = 101
 MAX_SURPRISE = 15.0
@@ -40,6 +44,10 @@ class Signs(nn.Module):
     def read(self, state: State) -> Tensor:
         """[B, 2]"""
         raise NotImplementedError
+
+    def usual(self, signs: Tensor) -> Tensor:
+        """Those among the `signs` [S, 2] of real moments that new ones are ranked against."""
+        return signs
 
 
 class FeatureSigns(Signs):
@@ -70,7 +78,8 @@ class FeatureSigns(Signs):
         self.weights = 1 / (torch.cat([variances, off / AXES])[:, None] + 0.02)
         # Some sensors often read one and the same value when idle. That is not being stuck.
         rest = steps.median(0).values
-        self.rest = rest if (steps == rest).all(1).float().mean() > 0.01 else rest + 1000
+        resting = (steps == rest).all(1).unfold(0, min(self.rows + 1, len(steps)), 1).all(1)
+        self.rest = rest if resting.float().mean() > OFTEN else rest + 1000
 
     def advance(self, steps: Tensor, state: State) -> State:
         steps = torch.cat([state["last_step"], self.normaliser(steps[:, -self.rows - 1 :])], 1)
@@ -83,7 +92,12 @@ class FeatureSigns(Signs):
 
     def read(self, state: State) -> Tensor:
         distance, moved, count = state["signs"].sum(1).split(1, 1)
-        return torch.cat([distance / count, -(moved / count + 1e-5).log()], 1)
+        return torch.cat([distance / count, -(moved / count + STILL).log()], 1)
+
+    def usual(self, signs: Tensor) -> Tensor:
+        """Rare stops cannot be told from a dead sensor, so they must not make one look usual."""
+        stopped = signs[:, 1] > -math.log(2 * STILL)
+        return signs if stopped.float().mean() > OFTEN else signs[~stopped]
 
     def _squares(self, steps: Tensor) -> Tensor:
         """Along each axis, and off them all."""
@@ -153,6 +167,7 @@ class Familiarity(nn.Module):
 
     def calibrate(self, signs: Tensor) -> None:
         """To the `signs` [S, 2] of held-out moments."""
+        signs = self.signs.usual(signs)
         self.centre, high = signs.quantile(torch.tensor([0.5, 0.99]), dim=0)
         self.scale = 1 / (high - self.centre).clamp(min=0.3)
         self.ranks = self._strangeness(signs)[:, 0].quantile(torch.linspace(0, 1, RANKS))

@@ -91,3 +91,35 @@ class RowsLinear(nn.Module):
 
     def forward(self, flat: Tensor) -> Tensor:
         return flat @ self.weight.flatten(0, 1)
+
+
+class Compressor(nn.Module):
+    """Standardises features on a scale that is linear near their medians and logarithmic far from
+    them. A speed or a spread then says as much when it is small as when it is large."""
+
+    centre: Tensor
+    scale: Tensor
+    gain: Tensor
+    offset: Tensor
+
+    def __init__(self, width: int) -> None:
+        super().__init__()
+        for name, value in {"centre": 0.0, "scale": 1.0, "gain": 1.0, "offset": 0.0}.items():
+            self.register_buffer(name, torch.full((width,), value))
+
+    def fit(self, steps: Tensor) -> None:
+        """To a sample [S, D] of training steps."""
+        self.centre = steps.median(0).values
+        usual = (steps - self.centre).abs().double().mean(0).float()
+        self.scale = torch.where(usual > 1e-20, 1 / usual, 0)
+        compressed = self._compressed(steps)
+        deviation = deviations(compressed)
+        self.gain = torch.where(deviation > 0, 1 / deviation, 0)
+        self.offset = -compressed.mean(0) * self.gain
+
+    def forward(self, steps: Tensor) -> Tensor:
+        return torch.addcmul(self.offset, self._compressed(steps), self.gain)
+
+    def _compressed(self, steps: Tensor) -> Tensor:
+        off = ((steps - self.centre) * self.scale).clamp(-1e6, 1e6)
+        return off.sign() * off.abs().log1p()

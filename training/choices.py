@@ -5,10 +5,14 @@ import statistics
 from typing import Any
 
 import numpy as np
+from numpy.typing import NDArray
+from scipy.spatial.distance import cdist
 
-from foreact.core.dataset import Dataset
+from foreact.core.dataset import UNLABELLED, Dataset
 from foreact.core.errors import DataError, InputError
 from foreact.core.info import END, Signature, Statistic
+from foreact.core.rows import Floats
+from foreact.model.online.encoder import REACH
 from foreact.training.config import TrainConfig
 
 DEFAULT_STEPS = 3600
@@ -23,6 +27,10 @@ FRAMES_A_STATISTIC = 3
 MAX_STEP_DIM = 1024
 SMALL_STEP_DIM = 64
 """A step of so few numbers is smaller than its answer, so it can always afford the spread."""
+NOISE = (0.05, 0.3)
+TRUSTED = 0.6
+"""Features that show the action more often than this may owe it to having been fitted to it."""
+SAMPLED_RECORDINGS, SAMPLED_FRAMES = 16, 128
 
 
 def settle(dataset: Dataset, config: TrainConfig) -> TrainConfig:
@@ -33,8 +41,8 @@ def settle(dataset: Dataset, config: TrainConfig) -> TrainConfig:
     choices: dict[str, Any] = {
         "step": step,
         "statistics": _statistics(dataset, step) if measured and online else ("mean",),
-        "noise": 0.3 if measured else 0.05,
-        "shift": 0.4 if measured else 0,
+        "noise": _noise(dataset) if measured else NOISE[0],
+        "shift": 0.7 if measured else 0,
     }
     if config.statistics not in (None, ("mean",)) and not (
         online and measured and config.statistics[:1] == ("mean",)
@@ -68,14 +76,27 @@ def _are_flags(dataset: Dataset) -> bool:
     """Whether the features are a detector's flags or a recogniser's class scores."""
     if dataset.feature_dim is None or dataset.feature_dim > MAX_STEP_DIM:
         return False
-    some = dataset.train[:: len(dataset.train) // 8 + 1]
-    if any(each.pooled for each in some):
+    if any(each.pooled for each in dataset.train):
         return False
-    rows = np.concatenate([(frames := each.frames())[:: len(frames) // 256 + 1] for each in some])
-    rows = rows[~np.isnan(rows).any(1)].astype(np.float32)
+    rows = _sample(dataset)[0]
     if not len(rows) or rows.min() < 0 or rows.max() > 1:
         return False
     return bool(np.mean(rows == rows.round()) > 0.95 or np.abs(rows.sum(1) - 1).max() < 0.02)
+
+
+def _noise(dataset: Dataset) -> float:
+    """An extractor that was trained on these recordings is far cleaner on them than it will be on
+    new ones. Plain measurements are as hard now as they will be, and need little noise."""
+    rows, labels = _sample(dataset)
+    known, new = np.array_split(rows[labels != UNLABELLED], 2)
+    labels, wanted = np.array_split(labels[labels != UNLABELLED], 2)
+    if not len(new):
+        return NOISE[0]
+    actions = np.unique(labels)
+    scale = 1 / (known.std(0) + 1e-12)
+    means = np.stack([known[labels == action].mean(0) for action in actions])
+    guesses = actions[cdist(new * scale, means * scale).argmin(1)]
+    return round(float(np.clip(np.mean(guesses == wanted) - TRUSTED, *NOISE)), 2)
 
 
 def _statistics(dataset: Dataset, step: float) -> tuple[Statistic, ...]:
@@ -92,6 +113,19 @@ def _statistics(dataset: Dataset, step: float) -> tuple[Statistic, ...]:
     return STATISTICS[: 1 if dataset.backbone else max(int(count), 1)]
 
 
+def _sample(dataset: Dataset) -> tuple[Floats, NDArray[np.int32]]:
+    """Whole frames from all over some training recordings, and their labels. Of a pooled step,
+    only the means."""
+    rows, labels = [], []
+    for each in dataset.train[:: len(dataset.train) // SAMPLED_RECORDINGS + 1]:
+        frames = each.frames()
+        places = np.arange(0, min(len(frames), len(each.labels)), len(frames) // SAMPLED_FRAMES + 1)
+        rows.append(np.asarray(frames[places, : dataset.feature_dim], np.float32))
+        labels.append(each.labels[places])
+    whole = ~np.isnan(np.concatenate(rows)).any(1)
+    return np.concatenate(rows)[whole], np.concatenate(labels)[whole]
+
+
 def _rate(dataset: Dataset) -> float:
     return statistics.mode((each.pooled or each).fps for each in dataset.train)
 
@@ -102,7 +136,8 @@ def make_signature(dataset: Dataset, config: TrainConfig) -> Signature:
         raise DataError(f"the action name {END} is reserved; rename it in the labels")
     if dataset.parallel and not config.online:
         raise InputError("parallel tracks need the online preset of tos or anticipatr")
-    config = settle(dataset, config)
+    if config.step is None or config.statistics is None:
+        config = settle(dataset, config)
     assert config.step is not None and config.statistics is not None
     step = config.step
     lengths = [recording.duration / step for recording in dataset.train]
@@ -110,6 +145,8 @@ def make_signature(dataset: Dataset, config: TrainConfig) -> Signature:
     covered = statistics.median(lengths) / 2 if config.continuous else max(lengths)
     default = min(max(math.ceil(covered), MIN_CONTEXT_STEPS), DEFAULT_STEPS)
     context = config.context_steps or default
+    if config.online and dataset.feature_dim and not config.context_steps:
+        context += min(context // 2, REACH)  # So that all of `default` is left for the summary.
     if config.context is not None:
         context = math.floor(config.context / step + 1e-9)
     max_horizon = config.max_horizon or default * step

@@ -4,7 +4,7 @@ import tomllib
 from pathlib import Path
 from typing import Annotated, Any, Literal
 
-from pydantic import BaseModel, ConfigDict, Field, PositiveInt
+from pydantic import BaseModel, ConfigDict, Field, PositiveInt, field_validator
 
 from foreact.core.errors import BundleError, InputError, parse, quoted
 from foreact.core.info import Statistic
@@ -33,7 +33,7 @@ class TrainConfig(BaseModel):
     credit: str = ""
     network: dict[str, Any] = Field(default_factory=dict)
 
-    max_steps: PositiveInt = 1200
+    max_steps: PositiveInt = 2400
     first_stage: Share = 0
     """The share of `max_steps` that a family's first stage takes."""
     first_stage_reads: Literal["segments", "windows"] = "segments"
@@ -56,6 +56,8 @@ class TrainConfig(BaseModel):
     cuts: PositiveInt = 8
     horizons: PositiveInt = 8
     times: PositiveInt = 1
+    observed: tuple[Share, Annotated[float, Field(gt=0, le=1)]] = (0, 1)
+    """Recordings are cut between these shares of their length."""
     invented: Share = 0.65
     """The share of the batches' recordings that are invented."""
     stretch: float = Field(default=0.25, ge=0, le=2)
@@ -64,6 +66,13 @@ class TrainConfig(BaseModel):
     """How far features are moved at random, in their standard deviations."""
     noise: Share | None = None
     """The share of time at which the input is made wrong."""
+
+    @field_validator("observed")
+    @classmethod
+    def _rises(cls, shares: tuple[float, float]) -> tuple[float, float]:
+        if shares[0] >= shares[1]:
+            raise ValueError("expected the smaller share first")
+        return shares
 
     @property
     def online(self) -> bool:

@@ -15,7 +15,7 @@ from foreact.core.question import Watch
 from foreact.model.online.forecast import calibrated, reconcile
 from foreact.model.online.network import OnlineNetwork
 from foreact.runtime.alerts import Signals, Watches, replay
-from foreact.runtime.curves import Curves, time_of
+from foreact.runtime.curves import Curves, Times, time_of
 from foreact.training.evaluation.course import Events
 from foreact.training.evaluation.events import AlertTally
 from foreact.training.evaluation.routine import Routine
@@ -157,10 +157,7 @@ def _interval_scale(
     knots: Seconds, chances: Any, seconds: Seconds, events: int
 ) -> tuple[float, float]:
     """The scale for `sharpened` by which 10-90 % holds 80 % of `seconds`, and how many it holds."""
-    after = np.searchsorted(knots, seconds).clip(1, len(knots) - 1)
-    share = ((seconds - knots[after - 1]) / np.diff(knots)[after - 1]).clip(0, 1)
-    rows = np.arange(len(seconds))
-    by_then = (1 - share) * chances[rows, after - 1] + share * chances[rows, after]
+    by_then = Times(knots, seconds[None]).read_each(chances.T[None])
     odds = np.abs(torch.from_numpy(by_then).logit(1e-4).numpy())
     wanted = np.clip(math.log(9) / max(np.quantile(odds, 0.8), 1e-3), 0.4, 1.6)
     scale = float(wanted ** (events / (events + EVEN_ODDS)))

@@ -12,7 +12,6 @@ from torch import Tensor
 
 from foreact.core.dataset import UNLABELLED
 from foreact.core.errors import DataError
-from foreact.model.inputs import deviations
 from foreact.model.network import Excerpts, Future, Network, State
 from foreact.model.online.network import OnlineNetwork
 from foreact.training.augment import corrupt, shift, stretched, unevenness
@@ -69,9 +68,9 @@ class Sampler:
             sample = torch.from_numpy(corpus.sample(takes))
             # In few dimensions, a shift cannot be told from the signal.
             size = config.shift * min(signature.feature_dim / 32, 1)
-            # A feature that mostly rests at one exact value does so for a new person too.
+            # By medians, a feature that mostly rests at one exact value is left as it is.
             rest = sample.median(0).values
-            strays = deviations(sample) * (sample != rest).float().mean(0)
+            strays = (sample - rest).abs().median(0).values * 1.48
             self._shift = rest.numpy(), strays.numpy(), size
         # Work that keeps its pace must not be taught as if it did not.
         self._stretch = min(config.stretch, unevenness(takes) / 2)
@@ -79,8 +78,11 @@ class Sampler:
         block = max(signature.context, signature.max_horizon, MIN_BLOCK_STEPS * signature.step)
         reach = block, signature.context, signature.max_horizon
         real, made = (
-            [part for take in some for part in take.in_blocks(*reach)] for some in (takes, invented)
+            [part for take in some for part in take.cut_within(*config.observed).in_blocks(*reach)]
+            for some in (takes, invented)
         )
+        if not real:
+            raise DataError(f"nothing is labelled within observed = {list(config.observed)}")
         self._real, self._pool = len(real), real + made
         steps = np.array([part.labelled_seconds for part in self._pool]) / signature.step
         self.labelled_steps = math.ceil(steps[: len(real)].sum())

@@ -80,11 +80,15 @@ class Take(NamedTuple):
             (max(self.cuts[0] - begin, 0), self.cuts[1] - begin),
         )
 
+    def cut_within(self, first: float, last: float) -> "Take":
+        """To be cut only between these shares of its length."""
+        return self._replace(cuts=(first * self.duration, last * self.duration))
+
     def in_blocks(self, block: float, before: float, after: float) -> Iterator["Take"]:
         """Parts that share out its labelled time, each with so long `before` and `after` it."""
         count = math.ceil(self.duration / block / 1.5)
         for begin in np.arange(count) * (size := self.duration / count):
-            edges = self.edges.clip(begin, begin + size)
+            edges = self.edges.clip(begin, begin + size).clip(*self.cuts)
             labelled = np.flatnonzero((self.actions[:-1] != UNLABELLED) & (np.diff(edges) > 0))
             if len(labelled):
                 first, stop = edges[labelled[0]], edges[labelled[-1] + 1]

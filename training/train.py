@@ -18,7 +18,7 @@ from foreact.core.progress import Progress, silent
 from foreact.core.readers.splits import hold_out
 from foreact.model.card import CARD, Card, read_card, save_run
 from foreact.model.families import build
-from foreact.model.inputs import Normaliser
+from foreact.model.inputs import Compressor, Normaliser
 from foreact.model.network import Network
 from foreact.model.online.network import OnlineNetwork
 from foreact.training.balance import balance
@@ -158,7 +158,7 @@ def _for_refit(config: TrainConfig, taken: int) -> TrainConfig:
 
 def _standardise(network: Network, sample: torch.Tensor) -> None:
     for module in network.modules():
-        if isinstance(module, Normaliser):
+        if isinstance(module, Normaliser | Compressor):
             module.fit(sample)
     if isinstance(network, OnlineNetwork) and network.encoder is not None:
         network.encoder.fit(network.normaliser(sample))

@@ -17,6 +17,7 @@ from foreact.model.losses import at_loss, log
 from foreact.model.network import Network
 from foreact.model.online.forecast import Chances
 from foreact.model.online.network import OnlineNetwork
+from foreact.runtime.curves import Times
 from foreact.training.objective import forecast, moved
 from foreact.training.sampling import Batch, Sampler
 from foreact.training.takes import Seconds
@@ -124,9 +125,8 @@ def beside_repeat(network: Network, sampler: Sampler) -> list[dict[str, Any]]:
     for answer, batch in _answers(network, sampler, FINAL_CUTS, horizons):
         actual = batch.future.at[..., 0]
         if isinstance(network, OnlineNetwork):
-            knots = network.knots.cpu().numpy()
-            shares = [np.interp(horizons, knots, share) for share in np.eye(len(knots))]
-            at = answer.at.new_tensor(np.transpose(shares)) @ answer.at
+            times = Times(network.knots.cpu().numpy(), horizons)
+            at = answer.at.new_tensor(times.read(answer.at.cpu().numpy()))
         else:
             at = answer.at[:, :, 0, :observable]
         scored = (actual != UNLABELLED) & (actual < observable)

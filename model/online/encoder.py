@@ -1,4 +1,6 @@
-"""From features to what is under way: each step is read with the ones just before it."""
+"""From features to what is under way: each step is read with fades of the ones before it."""
+
+import math
 
 import torch
 from torch import Tensor, nn
@@ -7,32 +9,34 @@ from foreact.core.info import Signature
 from foreact.core.manifest import Ring
 from foreact.model.inputs import principal_axes
 from foreact.model.network import State
+from foreact.model.online.summary import LIFETIMES
 
-WINDOW = 40
 MAX_WIDTH = 256
 """Wider steps are first brought down to so many of their principal axes."""
-FADES = (0.1, 1.5, 5.0, 25.0)
+FADES = (1.5, 5.0, 20.0)
+"""In steps, at most."""
+REACH = math.ceil(LIFETIMES * FADES[-1])
+"""The steps that the encoder takes from the context, or else a third of it."""
 TRAITS = 128
 
 
 class Encoder(nn.Module):
-    filters: Tensor
+    fades: Tensor
     axes: Tensor
 
     def __init__(self, signature: Signature, observable: int, dropout: float) -> None:
         super().__init__()
         self.observable = observable
-        self.window = min(WINDOW, max(signature.context_steps // 4, 2))
+        self.reach = min(REACH, signature.context_steps // 3)
+        fades = torch.tensor(FADES).clamp(max=self.reach / LIFETIMES)
+        self.register_buffer("fades", fades[:, None], persistent=False)
         self.narrows = signature.step_dim > MAX_WIDTH
-        width = min(signature.step_dim, MAX_WIDTH)
+        self.width = width = min(signature.step_dim, MAX_WIDTH)
         if self.narrows:
             self.register_buffer("axes", torch.eye(signature.step_dim, width))
-        filters = (-torch.arange(self.window) / torch.tensor(FADES)[:, None]).softmax(1)
-        filters = nn.functional.pad(filters * (filters > 1e-4), (0, 1))
-        self.register_buffer("filters", filters, persistent=False)
         self.layers = nn.Sequential(
             nn.Dropout(dropout),
-            nn.Linear(len(FADES) * width, TRAITS),
+            nn.Linear((1 + len(FADES)) * width, TRAITS),
             nn.ReLU(),
             nn.Dropout(dropout),
         )
@@ -41,7 +45,7 @@ class Encoder(nn.Module):
             nn.Linear(TRAITS, len(signature.parallel)) if signature.parallel else None
         )
         self.rings = (
-            Ring(name="recent", width=width, advance_rows=self.window - 1),
+            Ring(name="recent", width=len(FADES) * width, advance_rows=1),
             Ring(name="traits", width=TRAITS, answer_rows=1),
             Ring(name="scores", width=observable + len(signature.parallel), answer_rows=1),
         )
@@ -57,14 +61,18 @@ class Encoder(nn.Module):
     def advance(self, steps: Tensor, state: State) -> State:
         """The rows for normalised `steps` [B, T, D]."""
         steps = steps @ self.axes if self.narrows else steps
-        past = self.window - 1
-        places = torch.arange(past + steps.shape[1], device=steps.device)
-        ages = places[past:, None] - places
-        ages = torch.where((ages < 0) | (ages > past), self.window, ages)
-        bands = self.filters.T[ages].mT.flatten(0, 1)
-        views = bands @ torch.cat([state["recent"], steps], 1)
-        traits = self.layers(views.reshape(steps.shape[0], steps.shape[1], -1))
+        streams, count = steps.shape[:2]
+        places = torch.arange(count, device=steps.device).float()[:, None, None]
+        ages = places - places[:, 0, 0]
+        # The bound keeps off denormal numbers, which are slow.
+        weights = (-ages.abs() / self.fades).clamp(min=-40).exp() * (ages >= 0)
+        weights = weights * (1 - (-1 / self.fades).exp())
+        kept = (-(places + 1) / self.fades).clamp(min=-40).exp()
+        recent = (weights.flatten(0, 1) @ steps).reshape(streams, count, -1, self.width)
+        recent = torch.addcmul(recent, kept, state["recent"].reshape(streams, 1, -1, self.width))
+        recent = recent.flatten(2)
+        traits = self.layers(torch.cat([steps, recent], 2))
         scores = self.to_main(traits).softmax(-1)
         if self.to_parallel is not None:
             scores = torch.cat([scores, self.to_parallel(traits).sigmoid()], -1)
-        return {"recent": steps, "traits": traits, "scores": scores}
+        return {"recent": recent, "traits": traits, "scores": scores}

@@ -10,7 +10,7 @@ from torch.nn import functional as F
 
 from foreact.core.info import Signature
 from foreact.core.manifest import Footprint
-from foreact.model.inputs import Normaliser, RowsLinear
+from foreact.model.inputs import Compressor, Normaliser, RowsLinear
 from foreact.model.losses import at_loss
 from foreact.model.network import Future, Network, NetworkConfig, State, Terms
 from foreact.model.online.encoder import TRAITS, Encoder
@@ -20,6 +20,7 @@ from foreact.model.online.summary import VIEWS, Summary
 FACETS = 16
 RAMPS = 16
 DROPOUT = 0.1
+FEW_ACTIONS = 64
 
 
 class Gist(NamedTuple):
@@ -44,15 +45,16 @@ class OnlineNetwork(Network):
         self.recognised = width = self.observable + len(signature.parallel)
         self.remembers = config.remembers
         self.flags = bool(config.flags) and signature.input == "features"
-        self.normaliser = Normaliser(signature)
+        self.normaliser: nn.Module = Normaliser(signature)
         self.encoder = None
         self.rings = ()
         if signature.input == "features":
+            self.normaliser = Compressor(signature.step_dim)
             self.encoder = Encoder(signature, self.observable, 2 * DROPOUT)
             self.from_traits = nn.Linear(TRAITS, hidden)
             self.to_current = nn.Linear(hidden, self.observable)
             self.trust = nn.Linear(hidden, VIEWS)
-            self.rings, context = self.encoder.rings, context - self.encoder.window + 1
+            self.rings, context = self.encoder.rings, context - self.encoder.reach
         width += signature.feature_dim * self.flags
         self.summary = Summary(width, self.observable, context)
         self.rings += self.summary.rings
@@ -65,7 +67,9 @@ class OnlineNetwork(Network):
         self.register_buffer("knots", make_knots(signature).float(), persistent=False)
         self.register_buffer("ramps", torch.linspace(0, 1, RAMPS), persistent=False)
 
-        self.dropout = nn.Dropout(DROPOUT)
+        # The past of hundreds of actions is soon learned by heart, so it is held back more.
+        self.crowd = max(self.recognised / FEW_ACTIONS, 1)
+        self.dropout = nn.Dropout(min(DROPOUT * self.crowd**0.75, 0.4))
         self.from_table = RowsLinear(VIEWS, self.recognised, hidden)
         if self.flags:
             self.from_flags = RowsLinear(VIEWS, signature.feature_dim, hidden)
@@ -99,7 +103,7 @@ class OnlineNetwork(Network):
         if self.flags:
             table, flags = table.split([self.recognised, self.signature.feature_dim], -1)
             vector = vector + self.from_flags(self.dropout(flags.flatten(1)))
-        vector = vector + self.from_table(self.dropout(table.flatten(1)))
+        vector = vector.add(self.from_table(self.dropout(table.flatten(1))), alpha=1 / self.crowd)
         if self.encoder is not None:
             vector = vector + self.from_traits(state["traits"][:, 0])
         vector = F.relu(vector)

@@ -55,4 +55,16 @@ def test_recordings_at_several_rates_give_only_means():
 )
 def test_flags_and_class_scores_are_trusted_like_labels(frames, flags):
     config = settle(paced(1, 30, frames), make_config())
-    assert (config.network["flags"], config.shift == 0, config.noise == 0.05) == (flags,) * 3
+    assert (config.network["flags"], config.shift == 0) == (flags, flags)
+    assert config.noise == 0.05 or not flags
+
+
+@pytest.mark.parametrize(("blur", "noise"), [(0, 0.3), (1, 0.05)])
+def test_only_features_that_give_the_action_away_are_made_much_worse(blur, noise):
+    random = np.random.default_rng(0)
+
+    def blurred(each):
+        frames = each.features() + random.normal(0, blur, each.features().shape)
+        return replace(each, features=lambda: frames)
+
+    assert settle(synthetic.scripted(features=True).changed(blurred), make_config()).noise == noise

@@ -42,6 +42,19 @@ def test_broken_input_is_unfamiliar_within_eight_seconds(sensors, spoil):
         assert familiar(model, features=broken)[-1] < 0.01
 
 
+@pytest.mark.parametrize(("idle", "noticed"), [(3, True), (15, False)])
+def test_zeros_are_unfamiliar_unless_the_sensors_often_rest_for_as_long(tmp_path, idle, noticed):
+    def resting(each):
+        frames = each.features() * (np.arange(len(each.labels)) % 40 >= 2 * idle)[:, None]
+        frames *= np.random.default_rng(0).random(frames.shape) < 0.4
+        return replace(each, features=lambda: frames)
+
+    dataset = synthetic.scripted(features=True).changed(resting)
+    train(dataset, tiny.config(max_steps=1, invented=0), tmp_path)
+    frames = np.concatenate([dataset.test[0].features()[:40], np.zeros((16, 8))])
+    assert (familiar(tiny.eager(tmp_path), features=frames)[-1] < 0.01) == noticed
+
+
 def test_actions_in_an_unknown_order_are_unfamiliar(tmp_path):
     train(synthetic.scripted(), tiny.config(max_steps=1, invented=0), tmp_path)
     model, usual = tiny.eager(tmp_path), [a for a, s in synthetic.SCRIPT for _ in range(2 * s)]

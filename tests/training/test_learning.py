@@ -38,7 +38,7 @@ def test_the_papers_networks_learn_it_too(tmp_path, config):
     sizes = {"step": 2, "context": 32, "max_horizon": 30, "max_steps": 300, "invented": 0}
     narrow = {"filters": 16} if config.startswith("ke") else {"width": 24, "decoder_layers": 1}
     settings = make_config(
-        CONFIGS / f"{config}.toml", network=narrow, **sizes, **QUICKLY, stretch=0
+        CONFIGS / f"{config}.toml", network=narrow, **sizes, **QUICKLY, stretch=0, observed=(0, 1)
     )
     dataset = synthetic.scripted()
     train(dataset, settings, tmp_path)

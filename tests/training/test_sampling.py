@@ -41,6 +41,13 @@ def test_unlabelled_time_and_a_cut_off_end_are_never_targets():
     assert not batch.steps[..., CUT].any()
 
 
+def test_cuts_can_be_kept_to_a_part_of_each_recording():
+    script, random = [("take", 100)], np.random.default_rng(0)
+    _, batch = draw(only(synthetic.performance("r", script, random, jitter=0)), observed=(0.1, 0.5))
+    now = 100 - batch.future.ends[:, 0]
+    assert 10 <= now.min() < 15 and 45 < now.max() <= 50
+
+
 @pytest.mark.parametrize("preset", ["online", "paper"])
 def test_no_feature_from_after_a_cut_is_among_its_steps(preset):
     """Each frame holds its own time, and the only segment that begins shows where the cut is."""
