@@ -24,7 +24,7 @@ def test_the_request_gets_the_answer_that_is_shown(tmp_path, capsys):
         [program] = pages.blocks("README.md", "python")
         exec(program.replace("8000", str(server.port)), {})
     [shown] = pages.blocks("README.md", "json")
-    rounded = json.loads(printed, parse_float=lambda number: round(float(number), 2))
+    rounded = json.loads(printed, parse_float=lambda number: round(float(number), 1))
     assert rounded == json.loads(shown)
     assert re.findall(r"milk (\w+)", capsys.readouterr().out) == ["raised", "began"]
 

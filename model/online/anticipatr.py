@@ -41,7 +41,8 @@ class OnlineAnticipatr(OnlineNetwork):
         spans = self.to_span(x) + self.anchors.reshape(-1, 2 * KNOTS)
         spans = spans.reshape(-1, len(self.queries), 2, KNOTS)[..., : gist.knots]
         started, lasted = by_then(spans, -1).unbind(2)
-        covered = started * (1 - lasted) + 1e-6
+        # Where no instance reaches, the floor keeps rounding errors from deciding the shares.
+        covered = started * (1 - lasted) + 3e-3
         counts = (logits + (self.to_count(x) - 4)).sigmoid()
         return Prospect(
             change=started[:, 0],
