@@ -85,10 +85,19 @@ def test_rows_are_placed_by_any_kind_of_clock(tmp_path, name):
     np.testing.assert_array_equal(alone.frames[:, 1], expected)
 
 
-@pytest.mark.parametrize("name", ["{}.jpg", "1403636579{:03}.png", "1305031102.{:03}.png"])
+@pytest.mark.parametrize(
+    "name",
+    [
+        lambda n: f"{n * n % 997}.jpg",
+        lambda n: f"1403636579{n + n // 3:03}.png",
+        lambda n: f"1305031102.{n + n // 3:03}.png",
+        lambda n: f"img_{round(n * 1000 / 30)}.jpg",
+        lambda n: f"img_{round(n * 2.5):04}.jpg",
+        lambda n: f"IMG_20260302_09{n // 60:02}{n % 60:02}.jpg",
+    ],
+)
 def test_names_of_pictures_that_count_no_frames_place_no_row(tmp_path, name):
-    numbers = [n * n % 997 if name == "{}.jpg" else 3 * n + n % 2 for n in range(200)]
-    text = lines("file,x", (f"{name.format(n)},1.5" for n in numbers))
+    text = lines("file,x", (f"{name(n)},1.5" for n in range(200)))
     assert log(tmp_path, text, fps=10).train[0].frames().tolist() == [[1.5]] * 200
 
 

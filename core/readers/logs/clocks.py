@@ -149,8 +149,14 @@ def numbers_frames(name: str, cells: Sequence[str]) -> bool:
     """Whether a column of text counts frames, as names like `img_0042.jpg` do."""
     if not (_words(name) == {"frame"} or all(re.search(_PICTURE, cell) for cell in cells)):
         return False
+    numbers = named_numbers(pa.array(cells, pa.string()))
     alike = len({re.sub(_NUMBERED, "", cell) for cell in cells}) == 1
-    return alike and _rising(named_numbers(pa.array(cells, pa.string()))) > 0.9
+    if not alike or np.isnan(numbers).any() or _rising(numbers) <= 0.9:
+        return False
+    # Times would pass for lost rows: 33, 67, 100 have no stride, and 090100 follows 090059.
+    steps = np.diff(numbers).astype(np.int64)
+    dial = (numbers % 100 < 60).all() and numbers.max() >= 100
+    return np.gcd.reduce(steps) in steps and not dial
 
 
 def named_numbers(cells: Any) -> Times:
