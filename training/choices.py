@@ -93,7 +93,7 @@ def _noise(dataset: Dataset) -> float:
     if not len(new):
         return NOISE[0]
     actions = np.unique(labels)
-    scale = 1 / (known.std(0) + 1e-12)
+    scale = (np.ptp(known, axis=0) > 0) / (known.std(0) + 1e-12)
     means = np.stack([known[labels == action].mean(0) for action in actions])
     guesses = actions[cdist(new * scale, means * scale).argmin(1)]
     return round(float(np.clip(np.mean(guesses == wanted) - TRUSTED, *NOISE)), 2)

@@ -68,3 +68,12 @@ def test_only_features_that_give_the_action_away_are_made_much_worse(blur, noise
         return replace(each, features=lambda: frames)
 
     assert settle(synthetic.scripted(features=True).changed(blurred), make_config()).noise == noise
+
+
+def test_a_setting_that_changed_between_recordings_does_not_hide_how_clean_features_are():
+    def with_setting(each):
+        frames = np.pad(each.features(), [(0, 0), (0, 1)], constant_values=each.name > "take0-09")
+        return replace(each, features=lambda: frames)
+
+    dataset = synthetic.scripted(features=True).changed(with_setting, feature_dim=9)
+    assert settle(dataset, make_config()).noise == 0.3
