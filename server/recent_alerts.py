@@ -21,15 +21,20 @@ class RecentAlerts:
         return self._newest
 
     def add(self, stream: str, number: int, reply: bytes) -> None:
-        self._newest, now = max(self._newest, number), time.monotonic()
+        self._newest = max(self._newest, number)
         self._by_stream.setdefault(stream, deque()).append((number, reply))
-        self._order.append((now, stream))
+        self._order.append((time.monotonic(), stream))
         self._size += len(reply) + BOOKKEEPING_BYTES
+        self._drop_old()
+
+    def after(self, stream: str, number: int) -> list[tuple[int, bytes]]:
+        self._drop_old()
+        return [each for each in self._by_stream.get(stream, ()) if each[0] > number]
+
+    def _drop_old(self) -> None:
+        now = time.monotonic()
         while self._order and (self._size > KEPT_BYTES or self._order[0][0] < now - KEPT_SECONDS):
             kept = self._by_stream[oldest := self._order.popleft()[1]]
             self._size -= len(kept.popleft()[1]) + BOOKKEEPING_BYTES
             if not kept:
                 del self._by_stream[oldest]
-
-    def after(self, stream: str, number: int) -> list[tuple[int, bytes]]:
-        return [each for each in self._by_stream.get(stream, ()) if each[0] > number]

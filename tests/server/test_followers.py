@@ -4,6 +4,7 @@ from contextlib import ExitStack
 
 import pytest
 
+from foreact.server import recent_alerts
 from tests.brokers import brokering, subscribed
 from tests.server.talk import FEATURES, LABELS, following, frames, http, listed, problem, stream
 from tests.servers import eventually, free_port, serving
@@ -136,3 +137,12 @@ def test_a_follower_that_comes_back_to_any_replica_gets_the_alerts_that_it_misse
             with following(replica, "away", {"Last-Event-ID": events.last_id}) as again:
                 expected += [talk(labels("cut")), talk(labels("take"))]
                 assert [again.until(None) for _ in expected] == expected
+
+
+def test_recent_alerts_are_bounded_in_size_and_expire_on_a_quiet_server_too(monkeypatch):
+    recent, reply = recent_alerts.RecentAlerts(), bytes(recent_alerts.KEPT_BYTES // 3)
+    for number, name in enumerate("abab", 1):
+        recent.add(name, number, reply)
+    assert (recent.after("a", 0), recent.after("b", 0)) == ([(3, reply)], [(4, reply)])
+    monkeypatch.setattr(recent_alerts, "KEPT_SECONDS", -1)
+    assert not recent.after("a", 0)
