@@ -173,7 +173,7 @@ class AsyncClient:
 
     async def close(self) -> None:
         await asyncio.gather(*(connection.close() for connection in self._connections))
-        await self._rest.endpoint.close()
+        await self._rest.close()
 
     async def __aenter__(self) -> Self:
         return self

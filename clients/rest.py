@@ -2,6 +2,7 @@
 
 import asyncio
 import io
+import weakref
 from collections.abc import AsyncGenerator, Callable
 from contextlib import closing, suppress
 from functools import partial
@@ -23,7 +24,7 @@ from foreact.clients.endpoint import (
     from_response,
     question_fields,
 )
-from foreact.core.errors import InputError, parse, quoted
+from foreact.core.errors import ForeactError, InputError, parse, quoted
 from foreact.core.info import ModelInfo
 from foreact.core.input.steps import Observation
 from foreact.core.prediction import Prediction, read_prediction
@@ -47,6 +48,8 @@ class Rest:
         wait = endpoint.reply_timeout
         self._timeout = aiohttp.ClientTimeout(endpoint.timeout, sock_connect=wait, sock_read=wait)
         self._models: Models | None = None
+        self._followed: weakref.WeakSet[aiohttp.ClientResponse] = weakref.WeakSet()
+        self._closed = False
 
     async def models(self) -> Models:
         attempt = partial(self._request, "GET", "/models")
@@ -97,8 +100,14 @@ class Rest:
         """When it reconnects, the server first sends the alerts after the last id."""
         wait, query = self.endpoint.reply_timeout, ""
         timeout = aiohttp.ClientTimeout(sock_connect=wait, sock_read=LONGEST_SILENCE)
+
+        async def connect() -> aiohttp.ClientResponse:
+            if self._closed:
+                raise ForeactError("this client is closed; make a new one", code="closed")
+            return await self._get(path + query, timeout)
+
         while True:
-            response = await self.endpoint.persist(partial(self._get, path + query, timeout))
+            self._followed.add(response := await self.endpoint.persist(connect))
             with suppress(UnavailableError), explained, closing(response):
                 unread = b""
                 async for chunk in response.content.iter_any():
@@ -119,6 +128,13 @@ class Rest:
                 with target.open("wb") as file:
                     async for chunk in response.content.iter_any():
                         file.write(chunk)
+
+    async def close(self) -> None:
+        """Closing the session alone would leave a follower waiting for ever."""
+        self._closed = True
+        for response in self._followed:
+            response.close()
+        await self.endpoint.close()
 
     async def _get(self, path: str, timeout: aiohttp.ClientTimeout) -> aiohttp.ClientResponse:
         """A good response, whose body is still to be read."""

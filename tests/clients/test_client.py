@@ -240,6 +240,18 @@ def test_another_client_lists_and_follows_a_named_stream(client, server):
         assert_same([next(predictions) for _ in since], since)
 
 
+def test_closing_an_async_client_ends_its_following(server):
+    async def follow_and_close():
+        async with AsyncClient(server.url) as client:
+            waiting = asyncio.ensure_future(anext(client.follow("absent")))
+            await asyncio.to_thread(eventually, lambda: server.metric("foreact_followers"))
+        await asyncio.wait_for(waiting, 30)
+
+    eventually(lambda: not server.metric("foreact_followers"))
+    with pytest.raises(ForeactError, match="client is closed"):
+        asyncio.run(follow_and_close())
+
+
 def test_threads_share_a_client(client, models):
     def ask(count):
         return client.anticipate(labels=["cut"] * count, fps=1, horizon=5, model=LABELS).observed
