@@ -125,7 +125,7 @@ class Intake(NamedTuple):
         times, now = check_times(given, len(frames)), time.monotonic()
         if self.before_jump is not None and self.clock is not None:
             left, landed = self.clock.skipped
-            if left <= times[0] < min(landed - self.model.step, left + self.max_gap):
+            if left < times[0] < min(landed - self.model.step, left + self.max_gap):
                 intake = self.before_jump._replace(last_activity=self.last_activity)
                 rewound, updates = intake._push_timed(frames, times)
                 return rewound, [intake._rewind(), *updates]

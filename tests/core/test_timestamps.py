@@ -199,6 +199,17 @@ def test_one_wild_time_changes_nothing(fps, jump):
         assert (intake.activity, intake.pooler.frames) == (0, clean.pooler.frames)
 
 
+@pytest.mark.parametrize("fps", [5, 1, None])
+def test_a_late_copy_of_the_frame_before_a_true_gap_undoes_nothing(fps):
+    times = EPOCH + np.r_[np.arange(0, 10, 1 / (fps or 1)), np.arange(15, 25, 1 / (fps or 1))]
+    frames = np.random.default_rng(0).random((len(times), 8), np.float32)
+    order = np.insert(np.arange(len(times)), -2, len(times) // 2 - 1)
+    intake = Intake.start(tiny.signature(input="features"), fps=fps, offset=0, max_gap=None)
+    _, steps, errors = one_by_one(intake, frames[order], times[order])
+    np.testing.assert_array_equal(steps, one_by_one(intake, frames, times)[1])
+    assert len(errors) == 1
+
+
 @pytest.mark.parametrize(
     ("fps", "wild", "jump", "failures"),
     [(1, slice(41, 99), 3600, 0), (30, [41, 42], 3600, 0), (30, [0], 3600, 1),
