@@ -45,7 +45,8 @@ class TrainOptions:
     ] = None
     config: Annotated[Path | None, Option(help="A TOML file of settings.", dir_okay=False)] = None
     max_steps: Annotated[
-        int | None, Option(help="The most updates of the weights. [default: the preset's]")
+        int | None,
+        Option(help="The most updates of the weights. [default: 2400; features: 1500]"),
     ] = None
     seed: Annotated[int | None, Option(help="[default: 0]")] = None
 

@@ -41,6 +41,8 @@ def settle(dataset: Dataset, config: TrainConfig) -> TrainConfig:
     choices: dict[str, Any] = {
         "step": step,
         "statistics": _statistics(dataset, step) if measured and online else ("mean",),
+        # From features, an update costs more, and recognition stops improving sooner.
+        "max_steps": 2400 if dataset.feature_dim is None else 1500,
         "noise": _noise(dataset) if measured else NOISE[0],
         "shift": 0.7 if measured else 0,
     }

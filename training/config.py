@@ -23,7 +23,7 @@ class TrainConfig(BaseModel):
     preset: str = "online"
     step: Annotated[Seconds, Field(ge=0.001, le=3600)] | None = None
     statistics: tuple[Statistic, ...] | None = None
-    """None, here and for `step`, `noise` and `shift`, leaves it to the data."""
+    """None, here and for `step`, `max_steps`, `noise` and `shift`, leaves it to the data."""
     context: Seconds | None = None
     context_steps: PositiveInt | None = None
     """A preset's own default for `context`."""
@@ -33,7 +33,7 @@ class TrainConfig(BaseModel):
     credit: str = ""
     network: dict[str, Any] = Field(default_factory=dict)
 
-    max_steps: PositiveInt = 2400
+    max_steps: PositiveInt | None = None
     first_stage: Share = 0
     """The share of `max_steps` that a family's first stage takes."""
     first_stage_reads: Literal["segments", "windows"] = "segments"
@@ -73,6 +73,12 @@ class TrainConfig(BaseModel):
         if shares[0] >= shares[1]:
             raise ValueError("expected the smaller share first")
         return shares
+
+    @property
+    def updates(self) -> int:
+        """`max_steps`, once it is settled."""
+        assert self.max_steps is not None
+        return self.max_steps
 
     @property
     def online(self) -> bool:

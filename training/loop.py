@@ -57,7 +57,7 @@ class Loop:
         )
         self.step = 0
         self.best: dict[str, Any] = {"loss": math.inf}
-        self._first_stage = round(config.first_stage * config.max_steps)
+        self._first_stage = round(config.first_stage * config.updates)
         self._objective = rank.share(Objective(network)).train()
         # The `online` networks are too small to gain by it, and their hazards need the precision.
         self._half = _mixed_precision(rank.device) and not isinstance(network, OnlineNetwork)
@@ -66,7 +66,7 @@ class Loop:
 
     def fit(self, training: Sampler, validation: Sampler | None, progress: Progress) -> Network:
         """The averaged weights, as they were when they did best on `validation`, or else last."""
-        last, lead = self.config.max_steps, self.rank.number == 0
+        last, lead = self.config.updates, self.rank.number == 0
         every = min(math.ceil((last - self._first_stage) / CHECKS), CHECK_STEPS) or 1
         saved, name = time.monotonic(), "training" if validation else "refitting"
         folder = self.checkpoint.parent / CURVES / ("" if validation else name)
@@ -145,12 +145,12 @@ class Loop:
             rate /= 10
         if config.schedule == "constant" or self.step < self._first_stage:
             return rate
-        done = (self.step - self._first_stage + 1) / (config.max_steps - self._first_stage)
+        done = (self.step - self._first_stage + 1) / (config.updates - self._first_stage)
         return rate * min(done / 0.03, 0.55 + 0.45 * math.cos(math.pi * done))
 
     def _check(self, validation: Sampler) -> float:
         loss = self.rank.leads(self._finite(validation_losses(self.averaged, validation)))
-        later = (self.step - self.best.get("step", 0)) / self.config.max_steps
+        later = (self.step - self.best.get("step", 0)) / self.config.updates
         if loss < self.best["loss"] * (1 + LENIENCE * later):
             weights = copy.deepcopy(self.averaged.state_dict())
             self.best = {"loss": loss, "step": self.step, "weights": weights}

@@ -73,7 +73,7 @@ def _some(sampler: Sampler, network: OnlineNetwork) -> list[Take]:
     """As many of the sampler's takes as time and memory allow."""
     step, config = network.signature.step, sampler.config
     longest = min(sampler.moments_at_once(network, hop=1), MAX_MOMENTS // 3) * step
-    room = min(MAX_MOMENTS, 4 * config.max_steps * config.recordings * config.cuts) * step
+    room = min(MAX_MOMENTS, 4 * config.updates * config.recordings * config.cuts) * step
     takes: list[Take] = []
     for number in np.random.default_rng(0).permutation(len(sampler.takes)):
         take = sampler.takes[number]

@@ -142,9 +142,9 @@ def cut_validation(
 
 def _sampler(corpus: Corpus, takes: list[Take], config: TrainConfig) -> Sampler:
     invented = []
-    if count := math.ceil(config.invented * config.max_steps * config.recordings / 4):
+    if count := math.ceil(config.invented * config.updates * config.recordings / 4):
         invented = invent(
-            takes, corpus.signature, count=count, max_steps=config.max_steps, seed=config.seed
+            takes, corpus.signature, count=count, max_steps=config.updates, seed=config.seed
         )
     return Sampler(corpus, takes, config, invented)
 

@@ -146,7 +146,7 @@ def _answers(
     network.eval()
     # A few recordings are soon exhausted, and a short training must not wait for its checks.
     config = sampler.config
-    cuts = min(cuts, 2 * sampler.labelled_steps, config.max_steps * config.recordings * config.cuts)
+    cuts = min(cuts, 2 * sampler.labelled_steps, config.updates * config.recordings * config.cuts)
     at_once = sampler.moments_at_once(network)
     size = min(256, sampler.moments_a_pass(network), at_once, cuts)
     for begin in range(0, cuts, at_once):

@@ -77,3 +77,9 @@ def test_a_setting_that_changed_between_recordings_does_not_hide_how_clean_featu
 
     dataset = synthetic.scripted(features=True).changed(with_setting, feature_dim=9)
     assert settle(dataset, make_config()).noise == 0.3
+
+
+def test_features_get_fewer_updates_unless_a_number_is_given():
+    labels, features = synthetic.scripted(), synthetic.scripted(features=True)
+    assert settle(features, make_config()).max_steps < settle(labels, make_config()).max_steps
+    assert settle(features, make_config(max_steps=2400)).max_steps == 2400
