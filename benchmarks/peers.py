@@ -153,7 +153,7 @@ async def ours(case, how, bundle, command=FOREACT):
 
 
 async def theirs(case, form, body):
-    """The peer that is cheapest when it is kept full, at its highest rate."""
+    """The peer that is cheapest at its highest rate, of those that come close when kept full."""
     manifest = Manifest.read(case.bundle())
     settings = {"graph": whole_window.graph(form), "body": body, **case.question}
     settings |= {"actions": manifest.actions, "knots": whole_window.default_knots()}
@@ -170,10 +170,14 @@ async def theirs(case, form, body):
             pid, port = stack.enter_context(peer(kind, batch, **settings))
             callers[name] = await Caller(pid, port, request(port)).begin()
         print("  kept full:", ", ".join(f"{name} {it.cost:.3f} ms" for name, it in callers.items()))
-        name, caller = min(callers.items(), key=lambda item: item[1].cost)
-        print(f"  {name:15} highest {(best := await caller.best())}", flush=True)
+        results, close = {}, 1.3 * min(caller.cost for caller in callers.values())
+        for name, caller in callers.items():
+            if caller.cost < close:
+                results[caller] = await caller.best()
+                print(f"  {name:15} highest {results[caller]}", flush=True)
+        caller, best = min(results.items(), key=lambda item: item[1].cpu_ms)
         if caller.alone < 1 / LIGHT:
-            print(f"  {'':15} light   {await caller.at(LIGHT)}")
+            print(f"  {'the cheapest':15} light   {await caller.at(LIGHT)}")
     return [caller.answer for caller in callers.values()], best
 
 

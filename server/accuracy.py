@@ -1,5 +1,6 @@
 """Live accuracy: a bounded sample of a stream's predictions waits for the truth."""
 
+import marshal
 import random
 from bisect import bisect_left
 from collections.abc import Sequence
@@ -15,9 +16,9 @@ _EDGES = (1, 5, 10, 30, 60, 120, 300)
 _BUCKETS = (*map(str, _EDGES), "+Inf")
 _SLACK = 1e-6
 
-Claim: TypeAlias = tuple[float, float, str, str]
-"""Its time, its horizon, the action predicted, and the action recognised when it was made. A plain
-tuple, because the garbage collector stops walking those."""
+Claim: TypeAlias = bytes
+"""Its time, its horizon, the action predicted, and the action recognised when it was made, packed.
+Piling up, tuples would set off the garbage collector, which stalls thousands of streams."""
 
 
 class Scorecard:
@@ -34,7 +35,8 @@ class Scorecard:
             horizon, action = prediction.timeline[-1].end, prediction.timeline[-1].action
         else:
             return
-        claim = prediction.observed + horizon, horizon, action, prediction.current.action
+        now = prediction.current.action
+        claim = marshal.dumps((prediction.observed + horizon, horizon, action, now))
         if len(self._claims) < SAMPLE:
             self._claims.append(claim)
         else:
@@ -47,7 +49,7 @@ class Scorecard:
         starts = [segment.start for segment in segments]
         waiting = []
         for claim in self._claims:
-            time, horizon, action, repeat = claim
+            time, horizon, action, repeat = marshal.loads(claim)
             time -= _SLACK
             position = bisect_left(starts, time) - 1
             if position < 0 or segments[position].end < time:
