@@ -156,4 +156,8 @@ def test_the_weights_of_a_released_bundle_still_mean_the_same(name):
     model, (_, network) = load(name), load_deployed(EMBEDDED[name])
     rebuilt = type(model)(Engine(model.manifest, EagerBackend(Graphs(network))))
     asked = {"labels": ["SIL"] * 3 + ["take_cup"] * 4, "fps": 1, "horizon": [2, 40], "output": "at"}
-    assert_same(rebuilt.anticipate(**asked, top_k=99), model.anticipate(**asked, top_k=99))
+    answers = [each.anticipate(**asked, top_k=99) for each in (rebuilt, model)]
+    for answer in answers:
+        for moment in answer.at:  # Actions with next to no chance come in any order.
+            moment.actions.sort(key=lambda guess: guess.action)
+    assert_same(*answers)

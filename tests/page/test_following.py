@@ -32,14 +32,14 @@ def test_a_page_on_another_replica_shows_a_stream_with_its_past_and_alerts(visit
             serving(bundle, options=options) as far,
             stream(far, **asked) as send,
         ):
-            answer = send(type="frames", labels=EXAMPLE[:40])
+            answer = send(type="frames", labels=EXAMPLE[:45])
             page = visit(near.url)
             page.get_by_label("Show").select_option(NAME)
-            shows(page, EXAMPLE[:40], answer)
+            shows(page, EXAMPLE[:45], answer)
             expect(page.locator("#raised")).to_contain_text(HOSTILE)
             expect(page.locator("#remaining")).to_be_visible()
 
-            for label in EXAMPLE[40:70]:
+            for label in EXAMPLE[45:70]:
                 answer = send(type="frames", labels=[label])
             shows(page, EXAMPLE[:70], answer)
             expect(page.locator("#alerts")).to_contain_text("began")

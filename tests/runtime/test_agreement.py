@@ -107,6 +107,8 @@ def test_a_quantile_does_not_depend_on_the_horizon(model, seed, seconds, horizon
 
 def test_a_stream_alerts_like_windows_that_carry_what_was_raised(model):
     frames, raised, seen = frames_of(model, tiny.CONTEXT + 25, 1, 0), frozenset(), set()
+    if model.info.input == "features":
+        frames = frames * 1000  # Enough to make an untrained network change its mind.
     stream = model.stream(fps=1, **EVERYTHING)
     for stop in range(1, len(frames) + 1):
         answer = stream.send(frames[stop - 1 : stop])
