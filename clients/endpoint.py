@@ -124,6 +124,10 @@ def question_fields(question: Question) -> dict[str, Any]:
     return question.model_dump(exclude_defaults=True)
 
 
+def closed_client() -> ForeactError:
+    return ForeactError("this client is closed; make a new one", code="closed")
+
+
 def from_problem(problem: dict[str, Any]) -> ForeactError:
     """The exception for a server's `error` object. Bad input raises what it does in process."""
     code, message = problem["code"], problem["message"]

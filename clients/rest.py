@@ -19,12 +19,13 @@ from foreact.clients.endpoint import (
     Endpoint,
     RefusedError,
     UnavailableError,
+    closed_client,
     encode,
     explained,
     from_response,
     question_fields,
 )
-from foreact.core.errors import ForeactError, InputError, parse, quoted
+from foreact.core.errors import InputError, parse, quoted
 from foreact.core.info import ModelInfo
 from foreact.core.input.steps import Observation
 from foreact.core.prediction import Prediction, read_prediction
@@ -103,7 +104,7 @@ class Rest:
 
         async def connect() -> aiohttp.ClientResponse:
             if self._closed:
-                raise ForeactError("this client is closed; make a new one", code="closed")
+                raise closed_client()
             return await self._get(path + query, timeout)
 
         while True:

@@ -12,9 +12,16 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from foreact.clients.channel import Channel, Reply
-from foreact.clients.endpoint import Endpoint, RefusedError, encode, from_problem, question_fields
+from foreact.clients.endpoint import (
+    Endpoint,
+    RefusedError,
+    closed_client,
+    encode,
+    from_problem,
+    question_fields,
+)
 from foreact.clients.vocabulary import with_new_actions
-from foreact.core.errors import ForeactError, InputError, parse
+from foreact.core.errors import InputError, parse
 from foreact.core.info import ModelInfo, Signature
 from foreact.core.input.intake import Rewind, Update
 from foreact.core.input.steps import Observation, widen
@@ -173,7 +180,7 @@ class ResumingConnection:
 
     def check(self) -> None:
         if self._retired:
-            raise ForeactError("this client is closed; make a new one", code="closed")
+            raise closed_client()
 
     def _rewind(self, update: Rewind) -> None:
         self._drop()

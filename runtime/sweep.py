@@ -16,7 +16,7 @@ from foreact.runtime.curves import Indices
 from foreact.runtime.engine import Engine
 from foreact.runtime.forecast import Forecast, Tensors
 from foreact.runtime.job import not_finite
-from foreact.runtime.plan import Part
+from foreact.runtime.plan import Part, chunks
 from foreact.runtime.state import State, not_finite_streams
 
 STRETCH = 32
@@ -60,10 +60,7 @@ def sweep(engine: Engine, recordings: Iterable[Rows], question: Question) -> Ite
 
 def answers(engine: Engine, states: Sequence[State], part: Part) -> Tensors:
     """`Engine.answer` for any number of states, which must all give finite numbers."""
-    calls = [
-        engine.answer(states[begin : begin + part.streams], part)
-        for begin in range(0, len(states), part.streams)
-    ]
+    calls = [engine.answer(some, part) for some in chunks(states, part.streams)]
     tensors = {name: np.concatenate([call[name] for call in calls]) for name in calls[0]}
     if not_finite_streams(tensors.values()):
         raise not_finite()
